@@ -1,0 +1,46 @@
+/* Tasks with cede's default settings. */
+#include "tools/bench/side.h"
+
+#include "workloads.h"
+
+const struct workload *const side_workloads[] = {
+    latency_workloads,
+    sharing_workloads,
+    preemption_workloads,
+    task_workloads,
+    sync_workloads,
+    footprint_workloads,
+    NULL,
+};
+
+static void call_body(void *body)
+{
+    (*(void (**)(void))body)();
+}
+
+void side_run(void (*body)(void))
+{
+    MUST(cede_run(call_body, &body));
+}
+
+void side_start(void (*task)(void *), void *arg)
+{
+    MUST(cede_go(task, arg));
+}
+
+void side_sleep(int64_t ns)
+{
+    cede_sleep(ns);
+}
+
+int side_procs(void)
+{
+    return cede_maxprocs(0);
+}
+
+cede_chan *must_make_channel(size_t elem_size, size_t capacity)
+{
+    cede_chan *channel = cede_chan_new(elem_size, capacity);
+    if (!channel) fail_with(ENOMEM, "cede_chan_new");
+    return channel;
+}

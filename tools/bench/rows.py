@@ -1,0 +1,93 @@
+"""What the benchmark measures, and its targets. A row is one line of ROWS; rows with the same workload share runs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sides import CEDE, Job, Side
+
+GO, PTHREADS = Side.GO, Side.PTHREADS
+
+Bound = float | Callable[[int], float]  # a number, or one for each count of Ps
+
+
+@dataclass(frozen=True)
+class Target:
+    """Bounds on cede's figure or, if there is a baseline, on its ratio to the baseline's."""
+
+    least: Bound = -math.inf
+    most: Bound = math.inf
+    baseline: Callable[[Job], Job] | None = None  # from cede's job, the one that it is compared with
+    wording: str = ""
+    more_is_better: bool = False
+
+    def bounds(self, procs: int) -> tuple[float, float]:
+        least, most = (bound(procs) if callable(bound) else bound for bound in (self.least, self.most))
+        return least, most
+
+
+def beats(peer: Side, factor: Bound) -> Target:
+    return Target(factor, baseline=lambda job: job._replace(side=peer), wording=peer.title)
+
+
+def speeds_up(factor: float) -> Target:
+    return Target(factor, baseline=lambda job: job._replace(procs=1), wording="1 P")
+
+
+def keeps_work(share: float) -> Target:
+    """Against one plain thread per P."""
+    return Target(share, baseline=lambda job: Job(PTHREADS, "work", job.procs), wording="pthreads", more_is_better=True)
+
+
+@dataclass(frozen=True)
+class Row:
+    workload: str
+    key: str  # in the programs' output; its last word is the unit
+    meaning: str
+    target: Target
+    beside: tuple[Side, ...] = ()  # peers that are shown, though the target does not need them
+    only_procs: int | None = None
+
+    def columns(self, procs: int) -> dict[Side, Job]:
+        """The job behind each figure that the row shows."""
+        jobs = {side: Job(side, self.workload, procs) for side in CEDE + self.beside}
+        if self.target.baseline:
+            baseline = self.target.baseline(jobs[Side.STATIC])
+            jobs.setdefault(baseline.side, baseline)
+        return {side: jobs[side] for side in Side if side in jobs}
+
+    def jobs(self, procs: int) -> list[Job]:
+        shown = self.columns(procs)
+        baseline = self.target.baseline
+        return list(shown.values()) + ([baseline(shown[side]) for side in CEDE] if baseline else [])
+
+
+ROWS = [
+    Row("wake 64", "p50_us", "lateness beside spinners, p50", beats(GO, 500), (PTHREADS,)),
+    Row("wake 64", "p99_us", "lateness beside spinners, p99", beats(GO, lambda procs: 15 if procs == 1 else 10)),
+    Row("wake 64", "p99_us", "lateness beside spinners, p99", beats(PTHREADS, 1)),
+    Row("wake-print 64", "p99_us", "lateness beside allocators, p99", beats(PTHREADS, 1)),
+    Row("sleep", "p50_us", "lateness of 100 µs, p50", beats(GO, 30), (PTHREADS,)),
+    Row("handoff", "p50_us", "after a marked call, p50", beats(GO, 2), only_procs=1),
+    Row("handoff 50", "p50_us", "after an unmarked call, p50", beats(GO, 8), only_procs=1),
+    Row("yield", "ns", "per yield", beats(GO, 4)),
+    Row("checkpoint", "ns", "per call, not asked to yield", Target(most=1.5), only_procs=1),
+    Row("pingpong", "ns", "per round trip", beats(GO, 4)),
+    Row("ring", "ns", "per hop", beats(GO, 3)),
+    Row("spawn", "ns", "per task, a million at once", beats(GO, 5)),
+    Row("spawn 100", "ns", "per task, in batches", beats(GO, 4)),
+    Row("skynet", "ms", "a tree of a million tasks", beats(GO, 5)),
+    Row("mpmc", "ns", "per element", beats(GO, 2)),
+    Row("mutex", "ns", "per lock and unlock", beats(GO, 2)),
+    Row("timers", "cpu_ns", "CPU per sleep", beats(GO, 1.3)),
+    Row("parked", "bytes", "per parked task", Target(most=5400), (GO,)),
+    Row("queued", "bytes", "per task that has not run", Target(most=128), only_procs=1),
+    Row("slice", "mean_us", "mean turn among 4 spinners", Target(7500, 13000), (GO,), only_procs=1),
+    Row("slice", "jain", "Jain index of 4 spinners", Target(least=0.99), (GO,), only_procs=1),
+    Row("allocate 8", "jain", "Jain index of allocators", Target(least=0.9), (PTHREADS,)),
+    Row("work 64", "rate", "spinners' rounds per µs", keeps_work(0.97)),
+    Row("work-movable 64", "rate", "spinners' rounds per µs", keeps_work(0.97)),
+    Row("threads 10000", "threads", "peak, movable, 200 µs slice", Target(most=lambda procs: procs + 6)),
+    Row("spin", "ms", "4 tasks that compute", speeds_up(1.9), (GO,), only_procs=2),
+    Row("idle", "switches", "context switches in 2 s", Target(most=5), (GO,)),
+]

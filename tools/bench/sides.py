@@ -1,0 +1,100 @@
+"""The programs that are compared, and how to run a workload on one."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+OLDEST_GO = (1, 25)
+TIME_LIMIT_SECONDS = 60
+TIMED_OUT = (124, 128 + signal.SIGKILL)  # the exit statuses of timeout(1)
+
+# What a workload needs in place of cede's default settings.
+SETTINGS = {"threads": {"CEDE_SLICE": "200us"}}
+
+Figures = dict[str, str]
+
+
+class Side(Enum):
+    """The value is the program's name in the build folder."""
+
+    GO = "peer"
+    STATIC = "cede-static"
+    SHARED = "cede-shared"
+    PTHREADS = "pthreads"
+
+    @property
+    def title(self) -> str:
+        return "Go" if self is Side.GO else str(self.value).replace("-", " ")
+
+    def program(self, build_dir: Path) -> Path:
+        return build_dir / "bench" / self.value
+
+
+CEDE = (Side.STATIC, Side.SHARED)
+
+
+class Job(NamedTuple):
+    side: Side
+    workload: str  # with its argument, if any
+    procs: int
+
+    def __str__(self) -> str:
+        return f"{self.workload} at {self.procs} P on {self.side.title}"
+
+
+class Failure(Exception):
+    """A program could not be built or run; the message says why."""
+
+
+def allowed_cpus() -> list[int]:
+    return sorted(os.sched_getaffinity(0))
+
+
+def output_of(command: list[str], settings: dict[str, str], seconds: int = TIME_LIMIT_SECONDS) -> str:
+    # timeout(1) holds the limit, so a child that spins ends even if this process is killed first.
+    limited = ["timeout", "--foreground", "--kill-after=2", str(seconds), *command]
+    status = subprocess.run(limited, env=os.environ | settings, capture_output=True, text=True, errors="replace")
+    if status.returncode == 0:
+        return status.stdout
+    if status.returncode in TIMED_OUT:
+        cause = f"no result in {seconds} s"
+    elif status.returncode < 0:
+        cause = str(signal.strsignal(-status.returncode))
+    else:
+        cause = f"exit status {status.returncode}"
+    raise Failure(f"{cause}\n{status.stderr}".strip())
+
+
+def build_go_peer(build_dir: Path) -> str:
+    """Returns Go's version."""
+    named = os.environ.get("GO", "").strip()
+    go = shutil.which(os.path.expanduser(named) or "go")
+    if not go:
+        raise Failure(f"GO is '{named}', which is not a program" if named else "there is no `go` on PATH")
+    no_download = {"GOTOOLCHAIN": "local"}
+    found = re.search(r"go((\d+)\.(\d+)\S*)", output_of([go, "version"], no_download))
+    if not found:
+        raise Failure(f"`{go} version` gave no Go version")
+    if (int(found[2]), int(found[3])) < OLDEST_GO:
+        raise Failure(f"{go} is Go {found[1]}")
+    source = Path(__file__).resolve().with_name("peer.go")
+    # The first build compiles Go's standard library too.
+    output_of([go, "build", "-o", str(Side.GO.program(build_dir)), str(source)], no_download, seconds=600)
+    return found[1]
+
+
+def run(job: Job, build_dir: Path) -> Figures:
+    words = job.workload.split()
+    command = [str(job.side.program(build_dir)), *words]
+    if job.side is Side.PTHREADS:
+        command = ["taskset", "--cpu-list", ",".join(map(str, allowed_cpus()[:job.procs])), *command]
+    settings = {"GOMAXPROCS": str(job.procs), "CEDE_MAXPROCS": str(job.procs), **SETTINGS.get(words[0], {})}
+    figures = dict(re.findall(r"(\S+)=(\S+)", output_of(command, settings)))
+    if figures.get("P") != str(job.procs):
+        raise Failure(f"it ran at P={figures.get('P')}")
+    return figures

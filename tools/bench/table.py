@@ -1,0 +1,96 @@
+"""Turns the runs' figures into the table: medians, ratios and verdicts."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+
+from rows import Row, Target
+from sides import CEDE, Figures, Job, Side
+
+FIGURE_COLUMNS = (Side.GO, Side.PTHREADS, *CEDE)
+HEADINGS = ["workload", "figure", "P", *(side.title for side in FIGURE_COLUMNS), "ratio", "target", "result"]
+ALIGNED_LEFT = {"workload", "figure", "target", "result"}
+NANOSECONDS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1.0}
+
+
+@dataclass
+class Results:
+    runs: dict[Job, list[Figures]] = field(default_factory=dict)
+    failed: set[Job] = field(default_factory=set)
+
+    def median(self, job: Job, key: str) -> float | None:
+        if job in self.failed or job not in self.runs:
+            return None
+        return statistics.median(float(figures[key]) for figures in self.runs[job])
+
+
+def rounded(value: float) -> str:
+    """Three significant digits, but every digit before the point."""
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def with_unit(value: float, key: str) -> str:
+    unit = key.rpartition("_")[2].replace("us", "µs")
+    if unit not in NANOSECONDS:
+        return f"{value:.4g}" if key == "jain" else rounded(value) + (" B" if unit == "bytes" else "")
+    nanoseconds = value * NANOSECONDS[unit]
+    unit = next((name for name, size in NANOSECONDS.items() if abs(nanoseconds) >= size), "ns")
+    return f"{rounded(nanoseconds / NANOSECONDS[unit])} {unit}"
+
+
+def describe_target(row: Row, procs: int) -> str:
+    least, most = row.target.bounds(procs)
+    if row.target.baseline:
+        return f"{least:g}x {row.target.wording}"
+    if least == -math.inf:
+        return f"at most {with_unit(most, row.key)}"
+    if most == math.inf:
+        return f"at least {with_unit(least, row.key)}"
+    return f"{with_unit(least, row.key)} to {with_unit(most, row.key)}"
+
+
+def score(target: Target, job: Job, key: str, results: Results) -> float | None:
+    """What the target's bounds apply to: cede's figure, or a ratio in which more is better."""
+    figure = results.median(job, key)
+    if figure is None or not target.baseline:
+        return figure
+    baseline = results.median(target.baseline(job), key)
+    if baseline is None:
+        return None
+    above, below = (figure, baseline) if target.more_is_better else (baseline, figure)
+    return above / below if below else math.inf
+
+
+def cells(row: Row, procs: int, results: Results) -> list[str]:
+    jobs = row.columns(procs)
+    shown = dict.fromkeys(FIGURE_COLUMNS, "")
+    for side, job in jobs.items():
+        if job in results.failed:
+            shown[side] = "failed"
+        elif (figure := results.median(job, row.key)) is not None:
+            shown[side] = with_unit(figure, row.key)
+
+    scores = [value for side in CEDE if (value := score(row.target, jobs[side], row.key, results)) is not None]
+    ratios = ""
+    if len(scores) == len(CEDE):
+        least, most = row.target.bounds(procs)
+        verdict = "met" if all(least <= value <= most for value in scores) else "short"
+        if row.target.baseline:
+            ratios = " / ".join(f"{rounded(value)}x" for value in scores)
+    else:
+        verdict = "failed" if results.failed.intersection(row.jobs(procs)) else "no Go"
+    return [row.workload, row.meaning, str(procs), *shown.values(), ratios, describe_target(row, procs), verdict]
+
+
+def render(lines: list[list[str]], markdown: bool) -> str:
+    widths = [max(2, *map(len, column)) for column in zip(HEADINGS, *lines)]  # a rule needs room for "-:"
+    left = [heading in ALIGNED_LEFT for heading in HEADINGS]
+    rule = ["-" * width for width in widths]
+    if markdown:
+        rule = [dashes if is_left else dashes[1:] + ":" for dashes, is_left in zip(rule, left)]
+
+    def joined(line: list[str]) -> str:
+        padded = [cell.ljust(size) if is_left else cell.rjust(size) for cell, size, is_left in zip(line, widths, left)]
+        return f"| {' | '.join(padded)} |" if markdown else "  ".join(padded).rstrip()
+
+    return "\n".join(map(joined, [HEADINGS, rule, *lines]))
