@@ -1,10 +1,16 @@
 #include "tests/support.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 int64_t status_field(const char *name)
 {
@@ -36,6 +42,32 @@ static int64_t clock_ns(clockid_t clock)
 int64_t process_cpu_ns(void)
 {
     return clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+void limit_address_space_growth(int64_t bytes)
+{
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_AS, &limit), 0);
+    limit.rlim_cur = bytes == UNLIMITED ? limit.rlim_max : (rlim_t)(status_field("VmSize") * 1024 + bytes);
+    assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
+}
+
+void refuse_system_call(int number, int argument, uint32_t value, int error)
+{
+    bool always = argument == ANY_ARGUMENTS;
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, always ? 2 : 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + (always ? 0 : argument) * 8),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {COUNT_OF(rules), rules};
+    assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) == 0) return;
+    assert_int_equal(errno, ENOSYS);
+    test_skip("seccomp filters");
 }
 
 int64_t patient_deadline(void)
@@ -100,8 +132,23 @@ void spinners_await_progress(const struct spinners *spinners)
 void spinners_stop(struct spinners *spinners)
 {
     for (int i = 0; i < spinners->count; i++) spinners->each[i].stop = true;
-    assert_int_equal(cede_wg_wait(&spinners->running, patient_deadline()), 0);
+    join_tasks(&spinners->running);
     free(spinners);
+}
+
+void return_at_once(void *unused)
+{
+    (void)unused;
+}
+
+void count_one(void *counter)
+{
+    atomic_fetch_add((atomic_int *)counter, 1);
+}
+
+void join_tasks(cede_wg *wg)
+{
+    assert_int_equal(cede_wg_wait(wg, patient_deadline()), 0);
 }
 
 void start_task(cede_wg *wg, cede_fn *fn, void *arg)
@@ -131,7 +178,7 @@ void crowd_start(struct crowd *crowd, cede_fn *fn, void *arg)
 
 void crowd_join(struct crowd *crowd)
 {
-    assert_int_equal(cede_wg_wait(&crowd->tasks, patient_deadline()), 0);
+    join_tasks(&crowd->tasks);
     while (crowd->thread_count) assert_int_equal(pthread_join(crowd->threads[--crowd->thread_count].id, NULL), 0);
 }
 

@@ -23,6 +23,19 @@ cede_stats read_stats(void);
 /* The CPU time of all the process's threads. */
 int64_t process_cpu_ns(void);
 
+/* ---- Taking things away ---- */
+
+/* Lets the address space grow by only this much more; UNLIMITED lifts the limit. */
+void limit_address_space_growth(int64_t bytes);
+
+#define UNLIMITED INT64_C(-1)
+
+/* From now on, in every thread, the system call does nothing and fails with `error`, or reports success for 0. It is
+ * refused only when argument number `argument`, counted from 0, has this value; or always, for ANY_ARGUMENTS. */
+void refuse_system_call(int number, int argument, uint32_t value, int error);
+
+#define ANY_ARGUMENTS (-1)
+
 /* ---- Waiting ---- */
 
 /* How long a test waits for what should happen at once: ample on a loaded machine, and inside a case's limit. */
@@ -59,8 +72,15 @@ void spinners_stop(struct spinners *spinners);
 
 /* ---- Starting work ---- */
 
+/* Functions for tasks: one that returns at once, and one that adds 1 to an atomic_int. */
+void return_at_once(void *unused);
+void count_one(void *counter);
+
 /* Starts a task in wg, movable if test_movable is set. */
 void start_task(cede_wg *wg, cede_fn *fn, void *arg);
+
+/* Waits for the tasks in wg. */
+void join_tasks(cede_wg *wg);
 
 enum crowd_kind { CROWD_OF_TASKS, CROWD_OF_THREADS, CROWD_MIXED, CROWD_KINDS };
 
