@@ -109,7 +109,8 @@ CEDE_API int cede_unlock_thread(void);
 #define CEDE_MAX_PROCS 1024
 
 /* Sets the number of Ps, which is how many tasks run at once, to n; 0 only reads it. Returns the number before, or
- * -EINVAL if n is negative or past CEDE_MAX_PROCS. Tasks on surplus Ps are preempted; the call does not wait for that. */
+ * -EINVAL if n is negative or past CEDE_MAX_PROCS. Tasks on surplus Ps are preempted; the call does not wait for that.
+ */
 CEDE_API int cede_maxprocs(int n);
 
 /* The number of CPUs that the process may run on. */

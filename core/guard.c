@@ -1,0 +1,84 @@
+/* Stack guards. Since Linux 6.13 a guard costs no mapping, and every stack keeps one. Otherwise each takes two of the
+ * process's 65,530 mappings, so a limited number are lent to the fibers that run, and taken from those that got
+ * theirs longest ago and are not running.
+ *
+ * Invariant: a fiber runs only with a guard. The resumer clears `sp` and then reads `guarded`; the evictor clears
+ * `guarded` and then reads `sp`, with the asymmetric fence between each pair. So either the resumer comes here for a
+ * guard, or the evictor sees it running and leaves it one. */
+#include "core/lock.h"
+#include "core/stack.h"
+
+enum { LENT_MOST = 8000, EVICTED_AT_ONCE = 128 };
+
+static bool light_guards_work;
+static struct lock lock;
+static struct fiber *oldest; /* of a ring of the fibers with a lent guard */
+static size_t lent;
+
+void guards_init(void)
+{
+    light_guards_work = os_has_light_guards();
+}
+
+bool guard_install_lasting(char *base)
+{
+    /* It can still fail, on locked memory for one. */
+    return light_guards_work && os_guard_light(base, STACK_GUARD) == 0;
+}
+
+static void ring_add(struct fiber *fiber)
+{
+    if (!oldest) oldest = fiber->older_guard = fiber;
+    fiber->older_guard = oldest->older_guard;
+    fiber->newer_guard = oldest;
+    fiber->older_guard->newer_guard = fiber;
+    oldest->older_guard = fiber;
+    lent++;
+    POKE(fiber->guarded, true);
+}
+
+static void ring_remove(struct fiber *fiber)
+{
+    POKE(fiber->guarded, false);
+    fiber->older_guard->newer_guard = fiber->newer_guard;
+    fiber->newer_guard->older_guard = fiber->older_guard;
+    if (oldest == fiber) oldest = lent > 1 ? fiber->newer_guard : NULL;
+    fiber->newer_guard = NULL;
+    lent--;
+}
+
+static void evict_some(void)
+{
+    struct fiber *chosen[EVICTED_AT_ONCE];
+    int count = 0;
+    for (; count < EVICTED_AT_ONCE && oldest; count++) ring_remove(chosen[count] = oldest);
+    os_fence_heavy();
+    for (int i = 0; i < count; i++)
+        if (!LOAD_ACQUIRE(chosen[i]->sp) || os_guard_heavy(chosen[i]->base, STACK_GUARD, false) != 0)
+            ring_add(chosen[i]);
+}
+
+bool guard_lend(struct fiber *fiber)
+{
+    lock_acquire(&lock);
+    if (!PEEK(fiber->guarded)) {
+        if (lent >= LENT_MOST) evict_some();
+        if (os_guard_heavy(fiber->base, STACK_GUARD, true) == 0)
+            ring_add(fiber);
+        else
+            evict_some(); /* the program has used up the mappings; the next try may find room */
+    }
+    bool guarded = PEEK(fiber->guarded);
+    lock_release(&lock);
+    return guarded;
+}
+
+void guard_reclaim(struct fiber *fiber)
+{
+    lock_acquire(&lock);
+    if (fiber->newer_guard) {
+        ring_remove(fiber);
+        os_guard_heavy(fiber->base, STACK_GUARD, false);
+    }
+    lock_release(&lock);
+}

@@ -1,0 +1,152 @@
+/* Ms that have no P. One whose task is queued with it waits to be given a P. A free one is either a watcher, which
+ * waits for timers and fds and runs what they wake, or a spare, which sleeps until it is called.
+ *
+ * The watcher finds a P and runs the woken task itself, so a wake-up costs one wake of a thread, not two. There are
+ * two, so that one is left when the other does that. */
+#include "core/hooks.h"
+#include "core/settings.h"
+
+#define SPARE_LIFETIME (250 * CEDE_MS)
+
+void m_set_free(struct m *m)
+{
+    ASSERT_SCHED_LOCKED();
+    m->is_free = true;
+    sched.free_ms++;
+}
+
+void m_wake(struct m *m)
+{
+    ASSERT_SCHED_LOCKED();
+    m->asleep = false;
+    m->next_to_wake = sched.to_wake;
+    sched.to_wake = m;
+}
+
+/* False at the deadline. */
+static bool await_wakeup(struct m *m, int64_t deadline)
+{
+    while (!LOAD_ACQUIRE(m->wakeup))
+        if (!os_futex_wait(&m->wakeup, false, deadline)) return false;
+    POKE(m->wakeup, false);
+    return true;
+}
+
+void m_await_gift(struct m *m)
+{
+    bool must_sleep = m->asleep = !PEEK(m->p);
+    if (!must_sleep) {
+        sched_unlock();
+        return;
+    }
+    /* Before the unlock, which may wake a thread onto this CPU: no handler of the program's runs without a P. */
+    signal_mask mask = os_signals_set(SIGNALS_ALL);
+    sched_unlock();
+    await_wakeup(m, CEDE_FOREVER);
+    if (mask != SIGNALS_ALL) os_signals_set(mask);
+}
+
+static void spare_remove(struct m *m)
+{
+    if (m->next) m->next->previous = m->previous;
+    *(m->previous ? &m->previous->next : &sched.spare) = m->next;
+}
+
+bool m_call_spare(void)
+{
+    struct m *m = sched.spare;
+    if (!m) return false;
+    spare_remove(m);
+    m_wake(m);
+    return true;
+}
+
+void m_call_one(void)
+{
+    ASSERT_SCHED_LOCKED();
+    if (!m_call_spare() && sched.watchers) sched.ring_watcher = true;
+    sched.wake_spawner |= spawner_has_work();
+}
+
+bool m_can_be_had(void)
+{
+    if (sched.free_ms > sched.unmanned_count) return true;
+    if (sched.ms < settings.max_threads) return !sched.cannot_create_ms;
+    REPORT_ONCE("tasks wait for a thread: all %d are in use; raise CEDE_MAXTHREADS", settings.max_threads);
+    return false;
+}
+
+/* Drops the lock meanwhile. Says whether the M was called. */
+static bool sleep_as_spare(struct m *m, int64_t duration)
+{
+    m->previous = NULL;
+    m->next = sched.spare;
+    if (m->next) m->next->previous = m;
+    sched.spare = m;
+    m->asleep = true;
+    sched_unlock();
+    bool woken = await_wakeup(m, os_now() + duration);
+    sched_lock();
+    if (m->asleep) {
+        m->asleep = false;
+        spare_remove(m);
+        return false;
+    }
+    if (!woken) { /* the call is on its way */
+        sched_unlock();
+        await_wakeup(m, CEDE_FOREVER);
+        sched_lock();
+    }
+    return true;
+}
+
+static struct p *nap(struct m *m)
+{
+    sleep_as_spare(m, m->nap);
+    sched.napping = false;
+    struct p *p = sched.unmanned ? NULL : p_take_idle();
+    if (p) {
+        p->spinning = true; /* it goes on counting as searching */
+    } else {
+        atomic_fetch_sub(&sched.searching, 1);
+        m->nap = 0;
+    }
+    return p;
+}
+
+/* Sets *needless if every P is busy switching tasks. Those see to their own timers, and sysmon to the rest. */
+static struct p *watch(bool *needless)
+{
+    struct task_list woken = {0};
+    sched.watchers++;
+    sched_unlock();
+    watch_collect(true, &woken);
+    sched_lock();
+    sched.watchers--;
+    list_move_all(&sched.woken, &woken);
+    if (sched.unmanned || sched_spinners()) return NULL;
+    struct p *p = sched.woken.head ? p_take_idle() : NULL;
+    if (!p && sched.woken.head) p = preempt_borrow(os_now());
+    *needless = !p && !sched.idle;
+    return p;
+}
+
+bool m_await_p(struct m *m)
+{
+    sched_lock();
+    struct p *p = m->nap ? nap(m) : NULL;
+    for (bool needless = false; !p && !(p = p_take_unmanned());) {
+        if (sched.watchers < WATCHERS_MOST && !needless) {
+            p = watch(&needless);
+        } else if (sleep_as_spare(m, SPARE_LIFETIME) || sched.free_ms - sched.unmanned_count <= WATCHERS_MOST) {
+            needless = false;
+        } else {
+            sched_unlock();
+            return false;
+        }
+    }
+    p_attach(p, m);
+    if (sched.unmanned) m_call_one(); /* two rings may have woken only this one */
+    sched_unlock();
+    return true;
+}

@@ -1,0 +1,71 @@
+/* A P's own run queue. It has no bound, so a task's children never take a shared lock. Its lock is contended only
+ * by a thief, and costs the owner one compare-and-swap. */
+#pragma once
+
+#include "core/lock.h"
+#include "core/task_list.h"
+
+struct runq {
+    struct lock lock;
+    bool woken_ran_last;       /* the lists take turns, so that neither shuts the other out */
+    struct task *_Atomic next; /* what the running task woke last; it runs first, while its data is in the cache */
+    struct task_list ready;
+    struct task_list woken; /* by a timer, I/O or a plain thread */
+};
+
+static inline size_t runq_length(struct runq *q)
+{
+    return (PEEK(q->next) != NULL) + list_count(&q->ready) + list_count(&q->woken);
+}
+
+/* Empties the run-next slot onto the back of the queue. The caller holds the lock. */
+static inline void runq_demote_next(struct runq *q)
+{
+    struct task *next = PEEK(q->next);
+    if (!next) return;
+    POKE(q->next, NULL);
+    list_push(&q->ready, next);
+}
+
+static inline void runq_push_next(struct runq *q, struct task *task)
+{
+    lock_acquire(&q->lock);
+    runq_demote_next(q);
+    POKE(q->next, task);
+    lock_release(&q->lock);
+}
+
+static inline void runq_push(struct runq *q, struct task *task)
+{
+    lock_acquire(&q->lock);
+    list_push(&q->ready, task);
+    lock_release(&q->lock);
+}
+
+/* Moves up to `count` tasks from `from` to `list`, which is one of q's. */
+static inline void runq_fill(struct runq *q, struct task_list *list, struct task_list *from, size_t count)
+{
+    lock_acquire(&q->lock);
+    list_move(list, from, count);
+    lock_release(&q->lock);
+}
+
+/* Takes the task that should run next, or null. `yielding`, unless null, joins the queue first. */
+ALWAYS_INLINE struct task *runq_pop(struct runq *q, struct task *yielding)
+{
+    lock_acquire(&q->lock);
+    struct task *task = PEEK(q->next);
+    if (yielding) list_push(&q->ready, yielding);
+    if (UNLIKELY(q->woken.head) && (!q->woken_ran_last || !(task || q->ready.head))) {
+        task = list_pop(&q->woken);
+        q->woken_ran_last = true;
+    } else {
+        if (task)
+            POKE(q->next, NULL);
+        else
+            task = list_pop(&q->ready);
+        q->woken_ran_last = false;
+    }
+    lock_release(&q->lock);
+    return task;
+}

@@ -1,0 +1,112 @@
+/* Starting the runtime at first use, and the number of Ps. */
+#include <pthread.h>
+
+#include "core/enter.h"
+#include "core/settings.h"
+#include "platform/cgroup.h"
+
+static atomic_bool started;
+
+static int default_procs(void)
+{
+    int cpus = (int)min64(os_cpu_count(), CEDE_MAX_PROCS);
+    double limit = settings.container_procs ? cgroup_read_cpu("").limit : 0;
+    if (limit <= 0 || limit >= cpus) return cpus;
+    int whole = (int)limit + (limit > (int)limit);
+    return (int)min64(cpus, max64(2, whole));
+}
+
+static void configure(void)
+{
+    int saved_errno = errno;
+    settings_load();
+    stacks_init();
+    sched.tick = os_tick();
+    sched.errno_offset = cpu_tls_offset(&errno);
+    sched_lock();
+    sched.procs_set_by_user = settings.procs;
+    procs_resize(settings.procs ? settings.procs : default_procs());
+    sched_unlock();
+    errno = saved_errno;
+}
+
+void runtime_configure(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (task_current()) return;
+    if (sched.forked) runtime_refuse_after_fork();
+    pthread_once(&once, configure);
+}
+
+void runtime_refuse_after_fork(void)
+{
+    report_fatal("cannot be used in the child of a fork, which has none of its threads; only exec or _exit there");
+}
+
+static void mark_forked(void)
+{
+    sched.forked = true;
+    cpu_set_self(NULL);
+}
+
+/* Each step is taken once, however often a later one fails. */
+static int start_threads(size_t tls_size)
+{
+    static bool marks_forks;
+    if (!marks_forks && pthread_atfork(NULL, NULL, mark_forked)) return -ENOMEM;
+    marks_forks = true;
+    sched.fp_modes = cpu_fp_modes();
+    signal_mask mask = os_signals_set(SIGNALS_ALL);
+    os_signals_set(mask);
+    sched.task_mask = mask & ~SIGNAL_BIT(SIGURG);
+    int error = watch_open();
+    if (!error) error = preempt_start(tls_size);
+    return error ? error : spawner_start(tls_size);
+}
+
+int runtime_start(void)
+{
+    static struct lock lock;
+    if (LIKELY(runtime_is_started())) return 0;
+    int saved_errno = errno;
+    runtime_configure();
+    /* Before the lock: a constructor holds the loader's, and may be the other thread that is starting cede. */
+    os_module_pin();
+    preempt_prepare();
+    size_t tls_size = os_modules_tls_size();
+    lock_acquire(&lock);
+    int error = runtime_is_started() ? 0 : start_threads(tls_size);
+    STORE_RELEASE(started, !error);
+    lock_release(&lock);
+    errno = saved_errno;
+    return error;
+}
+
+bool runtime_is_started(void)
+{
+    return LOAD_ACQUIRE(started);
+}
+
+int cede_maxprocs(int n)
+{
+    if (n < 0 || n > CEDE_MAX_PROCS) return -EINVAL;
+    runtime_configure();
+    if (!n) return PEEK(sched.proc_count);
+    struct task *self = runtime_enter(false);
+    sched_lock();
+    int before = PEEK(sched.proc_count);
+    sched.procs_set_by_user = true;
+    procs_resize(n);
+    sched_unlock();
+    if (self && p_is_surplus(task_p(self)) && !PEEK(self->off_depth)) {
+        preempt_leave_p(self);
+        preempt_regain_p(self);
+    }
+    runtime_leave(self);
+    return before;
+}
+
+int cede_numcpu(void)
+{
+    return os_cpu_count();
+}

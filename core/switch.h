@@ -1,0 +1,78 @@
+/* Putting a task on a thread. A task that stops picks the next one itself and switches straight to it; only what is
+ * rare goes through the scheduler's own stack.
+ *
+ * A task may be woken, and picked by another P, before it has left its stack. Its fiber's `sp` is null until then.
+ * Only the scheduler waits for that, so two tasks never wait for each other. */
+#pragma once
+
+#include "core/hooks.h"
+
+/* Suspends the running task, which whoever wakes it will queue. If `yielding`, it joins its P's queue. */
+void task_suspend(struct task *self, bool yielding);
+
+/* Suspends the running task, and leaves the choice of the next to the scheduler. The M need not have a P. */
+void task_suspend_to_scheduler(struct task *self);
+
+/* The P's next task, or null if it has none or the choice needs the scheduler. */
+ALWAYS_INLINE struct task *pick_quickly(struct p *p, struct task *yielding)
+{
+    if (LIKELY(!(PEEK(p->look_around) | (PEEK(sched.waiting) & WAITING_WOKEN)))) return runq_pop(&p->runq, yielding);
+    if (yielding) runq_push(&p->runq, yielding);
+    return NULL;
+}
+
+/* Takes the fiber's saved context, which marks it as running; null if a thread is still on it. See guard.c. */
+ALWAYS_INLINE void *fiber_claim(struct fiber *fiber)
+{
+    void *sp = LOAD_ACQUIRE(fiber->sp);
+    if (LIKELY(sp)) POKE(fiber->sp, NULL);
+    fence_light();
+    return sp;
+}
+
+ALWAYS_INLINE void task_bind(struct task *task, struct fiber *fiber)
+{
+    fiber->fn = task->fn;
+    fiber->arg = task->arg;
+    fiber->wg = task->wg;
+    fiber->has_computed = false;
+    task->fiber = fiber;
+    task->started = true;
+}
+
+/* Makes `task`, which may be null, the one that this thread runs. */
+ALWAYS_INLINE void m_set_task(struct m *m, struct task *task)
+{
+    if (task) {
+        task->m = m;
+        if (UNLIKELY(task->movable)) preempt_open_gate(m);
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    cpu_set_self(task);
+    POKE(m->task, task);
+    STORE_RELEASE(m->turn, PEEK(m->turn) + 1);
+}
+
+/* Leaves `from` for `next`, or for the scheduler if `next` is null or needs more than a switch. */
+ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *next)
+{
+    void *sp = NULL;
+    if (LIKELY(next)) {
+        struct fiber_cache *cache = &PEEK(m->p)->fibers;
+        if (!next->started && next->stack_class == stack_default_class && cache->free &&
+            !PEEK(sched.admission_is_closed))
+            task_bind(next, fiber_cache_pop(cache));
+        if (LIKELY(next->started)) sp = fiber_claim(next->fiber);
+        if (LIKELY(sp) && UNLIKELY(!PEEK(next->fiber->guarded))) {
+            STORE_RELEASE(next->fiber->sp, sp);
+            sp = NULL;
+        }
+    }
+    if (UNLIKELY(!sp)) {
+        m->chosen = next;
+        next = NULL;
+        sp = PEEK(m->scheduler_sp);
+    }
+    m_set_task(m, next);
+    cpu_switch(&from->sp, sp);
+}

@@ -1,0 +1,131 @@
+/* A task (Go's G) is a small descriptor. When it first runs it gets a fiber: a stack, with the rest of its state on
+ * top. */
+#pragma once
+
+#include "core/base.h"
+
+struct m;
+struct p;
+
+/* A place in a P's timer heap. */
+struct timer {
+    uint32_t index; /* TIMER_IDLE when in none */
+    uint16_t heap;  /* the P's id */
+};
+
+/* Descriptors are never unmapped, so sysmon may read a stale one. */
+struct task {
+    struct task *next; /* in whichever list holds it */
+    union {
+        struct { /* until it has started */
+            cede_fn *fn;
+            void *arg;
+            cede_wg *wg;
+        };
+        struct {
+            struct m *m; /* that runs it, or last did */
+            struct fiber *fiber;
+            struct timer timer;
+        };
+    };
+    char *name;
+    uint64_t id;
+
+    /* Only the task writes these three. */
+    atomic_uint off_depth;
+    atomic_uint blocking_depth;
+    atomic_bool inside; /* the runtime; a task that is not running is inside */
+
+    bool started;
+    bool movable;
+    uint8_t stack_class;
+    uint16_t kind; /* a hash of its starter and function, for admission.c */
+
+    /* Under the scheduler's lock. */
+    bool keeps_thread; /* it is queued with its M */
+    uint8_t standing;  /* enum standing */
+};
+
+_Static_assert(sizeof(struct task) == CACHE_LINE, "a million queued tasks cost a line each");
+
+/* Why a task is in one of the shared queues. */
+enum standing {
+    STANDING_NONE,
+    STANDING_ADMITTED, /* not started, and not to be held back again */
+    STANDING_YIELDED,
+    STANDING_COMPUTING,
+    STANDING_LENDER, /* computing, and in the middle of its turn */
+};
+
+struct fiber {
+    void *_Atomic sp;    /* the saved context; null while a thread is on this stack */
+    atomic_bool guarded; /* see guard.c */
+    uint8_t stack_class;
+    bool has_computed; /* its task has been preempted before */
+    unsigned lock_depth;
+    struct wait *wait; /* what it is parked in */
+    cede_fn *fn;
+    void *arg;
+    cede_wg *wg;
+
+    int64_t charged;        /* time that counts against its next turn */
+    void *stopped_in_libc;  /* the signal frame, while it is queued in a place where it may hold a lock of libc's */
+    uintptr_t entry_frame;  /* movable: the task's own frames lie below this */
+    struct span own_module; /* movable: fn's module, once looked up */
+
+    char *base; /* of the stack, where the guard is */
+    struct stack_chunk *chunk;
+    struct fiber *next_free;
+    struct fiber *older_guard, *newer_guard;
+};
+
+/* The task that this thread runs; null on a plain thread, and in the scheduler. */
+static inline struct task *task_current(void)
+{
+    return cpu_self();
+}
+
+/* Whether the task has asked to stay on its thread even when it waits. */
+static inline bool task_is_pinned(struct task *task)
+{
+    return PEEK(task->blocking_depth) | task->fiber->lock_depth;
+}
+
+/* Where a fiber's first context starts. */
+void task_fiber_main(void *fiber);
+
+/* ---- task_pool.c ---- */
+
+struct task_cache {
+    struct task *free;
+    unsigned count;
+    struct task *spare_batch;
+    uint64_t next_id;
+};
+
+enum { TASK_BATCH = 128, ID_BATCH = 1024 };
+
+bool task_cache_refill(struct task_cache *cache);
+void task_cache_overflow(struct task_cache *cache);
+void task_cache_take_ids(struct task_cache *cache);
+
+/* A descriptor with a new id, or null. */
+static inline struct task *task_alloc(struct task_cache *cache)
+{
+    if (UNLIKELY(!cache->free) && !task_cache_refill(cache)) return NULL;
+    if (UNLIKELY(cache->next_id % ID_BATCH == 0)) task_cache_take_ids(cache);
+    struct task *task = cache->free;
+    cache->free = task->next;
+    cache->count--;
+    __builtin_prefetch(task->next, 1);
+    task->id = cache->next_id++;
+    return task;
+}
+
+static inline void task_free(struct task_cache *cache, struct task *task)
+{
+    if (UNLIKELY(cache->count == TASK_BATCH)) task_cache_overflow(cache);
+    task->next = cache->free;
+    cache->free = task;
+    cache->count++;
+}

@@ -1,0 +1,69 @@
+/* Descriptors. They move between each P's cache and the shared pool in whole batches, so the lock is taken once in
+ * TASK_BATCH tasks. They do not come from malloc, whose lock a queued thread may hold. */
+#include "core/lock.h"
+#include "core/task.h"
+
+#define FIRST_SLAB ((size_t)64 << 10)
+
+static struct {
+    struct lock lock;
+    struct task *batches; /* chained through the first descriptor's arg */
+    struct task *fresh, *fresh_end;
+    size_t mapped;
+} pool;
+
+static _Atomic uint64_t ids_taken;
+
+static bool map_slab(void)
+{
+    /* Growing by a quarter keeps the unused part small beside the used. */
+    size_t size = FIRST_SLAB;
+    while (size < HUGE_PAGE && size < pool.mapped / 4) size *= 2;
+    struct task *slab = os_map(size);
+    if (!slab) return false;
+    pool.mapped += size;
+    pool.fresh = slab;
+    pool.fresh_end = slab + size / sizeof *slab;
+    return true;
+}
+
+static struct task *take_batch(void)
+{
+    lock_acquire(&pool.lock);
+    struct task *batch = pool.batches;
+    bool fresh = !batch && (pool.fresh != pool.fresh_end || map_slab());
+    if (batch) pool.batches = batch->arg;
+    if (fresh) {
+        batch = pool.fresh;
+        pool.fresh += TASK_BATCH;
+    }
+    lock_release(&pool.lock);
+    for (int i = 0; fresh && i < TASK_BATCH - 1; i++) batch[i].next = &batch[i + 1];
+    return batch;
+}
+
+bool task_cache_refill(struct task_cache *cache)
+{
+    cache->free = cache->spare_batch ? cache->spare_batch : take_batch();
+    cache->spare_batch = NULL;
+    cache->count = cache->free ? TASK_BATCH : 0;
+    return cache->free;
+}
+
+void task_cache_overflow(struct task_cache *cache)
+{
+    if (cache->spare_batch) {
+        lock_acquire(&pool.lock);
+        cache->spare_batch->arg = pool.batches;
+        pool.batches = cache->spare_batch;
+        lock_release(&pool.lock);
+    }
+    cache->spare_batch = cache->free;
+    cache->free = NULL;
+    cache->count = 0;
+}
+
+void task_cache_take_ids(struct task_cache *cache)
+{
+    cache->next_id = atomic_fetch_add_explicit(&ids_taken, ID_BATCH, memory_order_relaxed) + 1;
+}

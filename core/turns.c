@@ -1,0 +1,208 @@
+/* Which queue a P serves next, and what a turn is charged.
+ *
+ * The order is: tasks that woke, and the P's own queue; tasks interrupted in their first slice; the lender, if the P
+ * is on loan; the shared ready queue; tasks that have used up a slice. So that no class shuts out another, each of
+ * the shared queues is served out of turn once it has been passed over for about a slice. */
+#include "core/sched.h"
+#include "core/settings.h"
+
+#define DISPLACEABLE_AFTER CEDE_MS
+/* A task that is served out of turn because of wake-ups is safe from them for this long. */
+#define SHELTER (2 * CEDE_MS)
+
+enum { PULLED_AT_MOST = 64 };
+
+static bool returning_ran_last;
+
+void turn_observe(struct p *p, int64_t now)
+{
+    ASSERT_SCHED_LOCKED();
+    struct m *m = PEEK(p->m);
+    uint64_t number = LOAD_ACQUIRE(m->turn);
+    /* turn_begin may have described a turn that is about to start. */
+    if (p->turn.m != m || p->turn.number < number) p->turn = (struct turn){m, number, now, now + DISPLACEABLE_AFTER, 0};
+}
+
+void turn_restart(struct p *p, int64_t now)
+{
+    p->turn.m = NULL;
+    turn_observe(p, now);
+}
+
+/* Describes the turn that `task` is about to get; null stands for the next in the P's run queue. */
+static void turn_begin(struct p *p, struct task *task, int64_t now)
+{
+    bool has_thread = task && task->keeps_thread;
+    struct m *m = has_thread ? task->m : PEEK(p->m);
+    p->turn = (struct turn){m, PEEK(m->turn) + !has_thread, now, now + DISPLACEABLE_AFTER, TURN_FRESH};
+}
+
+static bool is_overdue(const struct class_queue *queue, int64_t now)
+{
+    return queue->due && queue->due <= now;
+}
+
+enum source turns_choose(struct p *p, int64_t now)
+{
+    ASSERT_SCHED_LOCKED();
+    struct class_queue *queues[] = {
+        [SOURCE_READY] = &sched.ready, [SOURCE_INTERRUPTED] = &sched.interrupted, [SOURCE_SPENT] = &sched.spent};
+    int64_t patience = max64(settings.slice / PEEK(sched.proc_count), CEDE_MS);
+    enum source overdue = SOURCE_NONE;
+    for (enum source source = SOURCE_READY; source <= SOURCE_SPENT; source++) {
+        struct class_queue *queue = queues[source];
+        if (!queue) continue;
+        if (!queue->tasks.head)
+            queue->due = 0;
+        else if (!queue->due)
+            queue->due = now + patience;
+        if (is_overdue(queue, now) && (!overdue || queue->due < queues[overdue]->due)) overdue = source;
+    }
+    if (overdue) return overdue;
+
+    bool prompt = sched.woken.head || runq_length(&p->runq);
+    if (sched.returning.head && !(prompt && returning_ran_last)) return SOURCE_RETURNING;
+    if (prompt) return SOURCE_PROMPT;
+    if (sched.interrupted.tasks.head) return SOURCE_INTERRUPTED;
+    struct task *spent = sched.spent.tasks.head;
+    if (spent && spent->standing == STANDING_LENDER) return SOURCE_SPENT;
+    if (sched.ready.tasks.head) return SOURCE_READY;
+    return spent ? SOURCE_SPENT : SOURCE_NONE;
+}
+
+static struct task_list *list_of(enum source source)
+{
+    switch (source) {
+    case SOURCE_RETURNING:
+        return &sched.returning;
+    case SOURCE_INTERRUPTED:
+        return &sched.interrupted.tasks;
+    case SOURCE_SPENT:
+        return &sched.spent.tasks;
+    default:
+        return NULL;
+    }
+}
+
+struct task *turns_peek(enum source source)
+{
+    return list_of(source) ? list_of(source)->head : NULL;
+}
+
+static void pull_share(struct p *p, struct task_list *own, struct task_list *shared)
+{
+    size_t share = list_count(shared) / (size_t)PEEK(sched.proc_count) + 1;
+    if (shared->head) runq_fill(&p->runq, own, shared, (size_t)min64((int64_t)share, PULLED_AT_MOST));
+}
+
+static void resume_computing(struct p *p, struct task *task, struct class_queue *queue, int64_t now)
+{
+    bool sheltered = is_overdue(queue, now) && (p->on_loan || sched.woken.head || list_count(&p->runq.woken));
+    p->turn.began = now - task->fiber->charged;
+    p->turn.displaceable_from = sheltered ? now + min64(SHELTER, settings.slice) : now;
+    p->turn.origin = queue == &sched.spent ? TURN_FROM_SPENT : TURN_RESUMED;
+    p->on_loan = false;
+    queue->due = 0;
+    p_spill(p);
+    if (--sched.computing) return;
+    /* Those that yielded have nobody left to wait behind. */
+    for (struct task *yielder = sched.spent.tasks.head; yielder; yielder = yielder->next)
+        yielder->standing = STANDING_NONE;
+    list_move_all(&sched.ready.tasks, &sched.spent.tasks);
+}
+
+/* Takes the task that follows `before`. */
+static struct task *take_task(struct p *p, enum source source, struct task *before, int64_t now)
+{
+    struct task *task = list_remove_after(list_of(source), before);
+    turn_begin(p, task, now);
+    if (task->standing >= STANDING_COMPUTING)
+        resume_computing(p, task, source == SOURCE_SPENT ? &sched.spent : &sched.interrupted, now);
+    task->standing = STANDING_NONE;
+    return task;
+}
+
+struct task *turns_take(struct p *p, enum source source, int64_t now)
+{
+    ASSERT_SCHED_LOCKED();
+    returning_ran_last = source == SOURCE_RETURNING;
+    if (list_of(source)) return take_task(p, source, NULL, now);
+    pull_share(p, &p->runq.woken, &sched.woken);
+    if (source == SOURCE_READY || (PEEK(p->look_around) && !p->on_loan)) {
+        pull_share(p, &p->runq.ready, &sched.ready.tasks);
+        sched.ready.due = 0;
+    }
+    turn_begin(p, NULL, now);
+    return NULL;
+}
+
+struct task *turns_take_with_thread(struct p *p, int64_t now)
+{
+    for (enum source source = SOURCE_RETURNING; sched.queued_threads && source <= SOURCE_SPENT; source++)
+        for (struct task *before = NULL, *task = list_of(source)->head; task; before = task, task = task->next)
+            if (task->keeps_thread) return take_task(p, source, before, now);
+    return NULL;
+}
+
+void turns_set_keeps_thread(struct task *task, bool keeps_thread)
+{
+    ASSERT_SCHED_LOCKED();
+    sched.queued_threads += keeps_thread - task->keeps_thread;
+    task->keeps_thread = keeps_thread;
+}
+
+static void queue_computing(struct task *task, struct class_queue *queue, enum standing standing, int64_t charged)
+{
+    task->standing = standing;
+    task->fiber->charged = charged;
+    sched.computing++;
+    if (standing == STANDING_LENDER)
+        list_push_front(&queue->tasks, task);
+    else
+        list_push(&queue->tasks, task);
+}
+
+void turns_end(struct p *p, struct task *task, enum ending ending, bool keeps_thread, int64_t now)
+{
+    turn_observe(p, now);
+    turns_set_keeps_thread(task, keeps_thread);
+    int64_t used = now - p->turn.began;
+    bool from_spent = p->turn.origin == TURN_FROM_SPENT;
+    if (from_spent) sched.spent.due = 0; /* the other classes have their chance now */
+    if (ending == ENDING_YIELDED && !keeps_thread && sched.computing) {
+        task->standing = STANDING_YIELDED;
+        list_push(&sched.spent.tasks, task);
+        return;
+    }
+    p_spill(p);
+    if (ending == ENDING_LENT) {
+        p->on_loan = true;
+        queue_computing(task, from_spent ? &sched.spent : &sched.interrupted,
+                        from_spent ? STANDING_LENDER : STANDING_COMPUTING, used);
+        return;
+    }
+    /* The signal comes on a tick, so a turn runs over; the next is that much shorter. */
+    int64_t surplus = min64(max64(used - settings.slice, 0), min64(settings.slice * 3 / 4, 2 * sched.tick));
+    queue_computing(task, &sched.spent, STANDING_COMPUTING, surplus);
+    if (ending != ENDING_SPENT) return;
+    /* A first turn hardly counts against the spent tasks, or a crowd of new ones would take twice as long to start. */
+    if (!task->fiber->has_computed && sched.spent.due) sched.spent.due += used * 7 / 8;
+    admission_note_turn(task);
+    task->fiber->has_computed = true;
+}
+
+void turns_queue_adrift(struct task *task, bool computing)
+{
+    turns_set_keeps_thread(task, true);
+    if (computing)
+        queue_computing(task, &sched.interrupted, STANDING_COMPUTING, 0);
+    else
+        list_push(&sched.returning, task);
+}
+
+void turns_promote(struct task *before)
+{
+    struct task *task = list_remove_after(&sched.spent.tasks, before);
+    task->fiber->charged = settings.slice;
+    list_push(&sched.interrupted.tasks, task);
+}

@@ -1,0 +1,114 @@
+/* The one park step. Every wait, by a task or a plain thread, goes:
+ *
+ *   waiter                                   waker
+ *   wait_init; lock; join a queue; unlock
+ *   wait_park                                lock; wait_claim; hand over any data; unlock; wait_wake
+ *   if the deadline won: lock; leave the queue; unlock
+ *
+ * Exactly one claim succeeds, the event's or the deadline's. The waker does not touch the object after its unlock,
+ * so the waiter may free it at once. */
+#pragma once
+
+#include "core/enter.h"
+#include "core/switch.h"
+
+#define WAIT_PENDING INT32_MIN
+
+struct wait {
+    atomic_int result; /* WAIT_PENDING until claimed */
+    atomic_uint woken; /* for a waiter that sleeps on its own thread */
+    struct task *task; /* null for such a waiter */
+};
+
+/* A wait's place in a queue, which is a ring. */
+struct waiter {
+    struct waiter *next, *previous; /* `next` is null once it is out */
+    struct wait *wait;
+    void *data;
+};
+
+static inline bool deadline_has_passed(int64_t deadline)
+{
+    return deadline != CEDE_FOREVER && (deadline <= CEDE_NOWAIT || deadline <= os_now());
+}
+
+/* `self` is what runtime_enter gave, here and below. */
+static inline void wait_init(struct wait *wait, struct task *self, int64_t deadline)
+{
+    /* A task that cannot get a timer waits as a thread does, so that no wait fails for want of memory. */
+    bool parks = self && !task_is_pinned(self) && (deadline == CEDE_FOREVER || timers_reserve(&task_p(self)->timers));
+    *wait = (struct wait){.result = WAIT_PENDING, .task = parks ? self : NULL};
+}
+
+static inline bool wait_claim(struct wait *wait, int result)
+{
+    int pending = WAIT_PENDING;
+    return atomic_compare_exchange_strong(&wait->result, &pending, result);
+}
+
+int wait_park_slow(struct wait *wait, struct task *self, int64_t deadline);
+void wait_wake_slow(struct wait *wait);
+
+/* Returns the winning claim's result: -ETIMEDOUT for the deadline. */
+static inline int wait_park(struct wait *wait, struct task *self, int64_t deadline)
+{
+    if (UNLIKELY(!wait->task || deadline != CEDE_FOREVER)) return wait_park_slow(wait, self, deadline);
+    self->fiber->wait = wait;
+    task_suspend(self, false);
+    return PEEK(wait->result);
+}
+
+/* Ends a wait that the caller has claimed. */
+static inline void wait_wake(struct wait *wait, struct task *self)
+{
+    if (UNLIKELY(!wait->task || !self)) {
+        wait_wake_slow(wait);
+        return;
+    }
+    runq_push_next(&task_p(self)->runq, wait->task);
+    sched_wake_helper();
+}
+
+static inline void waiters_push(struct waiter **queue, struct waiter *waiter)
+{
+    struct waiter *head = *queue;
+    if (!head) {
+        *queue = waiter->next = waiter->previous = waiter;
+        return;
+    }
+    waiter->next = head;
+    waiter->previous = head->previous;
+    head->previous->next = waiter;
+    head->previous = waiter;
+}
+
+static inline void waiters_remove(struct waiter **queue, struct waiter *waiter)
+{
+    if (waiter->next == waiter) {
+        *queue = NULL;
+    } else {
+        waiter->previous->next = waiter->next;
+        waiter->next->previous = waiter->previous;
+        if (*queue == waiter) *queue = waiter->next;
+    }
+    waiter->next = NULL;
+}
+
+/* Takes out waiters until it can claim one; null if there is none. */
+static inline struct waiter *waiters_claim_one(struct waiter **queue, int result)
+{
+    for (struct waiter *waiter; (waiter = *queue);) {
+        waiters_remove(queue, waiter);
+        if (LIKELY(wait_claim(waiter->wait, result))) return waiter;
+    }
+    return NULL;
+}
+
+/* Waits that were claimed under a lock, to be ended after it is dropped. Starts zeroed. */
+struct wake_batch {
+    struct task_list tasks;
+    struct waiter *threads;
+};
+
+void waiters_claim_all(struct waiter **queue, int result, struct wake_batch *batch);
+void wait_wake_all(struct wake_batch *batch, struct task *self);

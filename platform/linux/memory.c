@@ -1,0 +1,74 @@
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "platform/linux/syscall.h"
+
+enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102 };
+
+static void *mapping_or_null(long result)
+{
+    return (unsigned long)result > -4096UL ? NULL : (void *)result;
+}
+
+static void *map(size_t size, int flags)
+{
+    return mapping_or_null(
+        SYSCALL(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
+}
+
+size_t os_page_size(void)
+{
+    return getauxval(AT_PAGESZ);
+}
+
+void *os_map(size_t size)
+{
+    void *start = map(size, 0);
+    if (!start) return NULL;
+    if (size >= HUGE_PAGE) SYSCALL(SYS_madvise, start, size, MADV_HUGEPAGE);
+    SYSCALL(SYS_madvise, start, size, ADVISE_POPULATE_WRITE);
+    return start;
+}
+
+void *os_remap(void *old, size_t old_size, size_t size)
+{
+    return old ? mapping_or_null(SYSCALL(SYS_mremap, old, old_size, size, MREMAP_MAYMOVE)) : map(size, 0);
+}
+
+void *os_map_stacks(size_t size)
+{
+    void *start = map(size, MAP_NORESERVE | MAP_STACK);
+    if (start) SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+    return start;
+}
+
+void os_unmap(void *start, size_t size)
+{
+    SYSCALL(SYS_munmap, start, size);
+}
+
+void os_discard(void *start, size_t size)
+{
+    SYSCALL(SYS_madvise, start, size, MADV_DONTNEED);
+}
+
+bool os_has_light_guards(void)
+{
+    size_t size = os_page_size();
+    void *page = map(size, 0);
+    if (!page) return false;
+    /* An emulator may report success and install nothing, so have the kernel write to the page. */
+    bool works = os_guard_light(page, size) == 0 && SYSCALL(SYS_clock_gettime, CLOCK_MONOTONIC, page) == -EFAULT;
+    os_unmap(page, size);
+    return works;
+}
+
+int os_guard_light(void *start, size_t size)
+{
+    return (int)SYSCALL(SYS_madvise, start, size, ADVISE_GUARD_INSTALL);
+}
+
+int os_guard_heavy(void *start, size_t size, bool on)
+{
+    return (int)SYSCALL(SYS_mprotect, start, size, on ? PROT_NONE : PROT_READ | PROT_WRITE);
+}

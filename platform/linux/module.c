@@ -1,0 +1,71 @@
+/* What the loader knows of the program and its libraries. */
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <link.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+
+#include "platform/platform.h"
+
+struct search {
+    uintptr_t address;
+    struct span found;
+    const char *path;
+};
+
+static int match_module(struct dl_phdr_info *module, size_t size, void *arg)
+{
+    (void)size;
+    struct search *search = arg;
+    struct span span = {UINTPTR_MAX, 0};
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
+        if (segment->p_type != PT_LOAD) continue;
+        uintptr_t begin = module->dlpi_addr + segment->p_vaddr;
+        if (begin < span.begin) span.begin = begin;
+        if (begin + segment->p_memsz > span.end) span.end = begin + segment->p_memsz;
+    }
+    if (!span.end || !span_holds(span, search->address)) return 0;
+    search->found = span;
+    search->path = module->dlpi_name;
+    return 1;
+}
+
+static struct search find_module(uintptr_t address)
+{
+    struct search search = {.address = address, .path = ""};
+    dl_iterate_phdr(match_module, &search);
+    return search;
+}
+
+struct span os_module_around(uintptr_t address)
+{
+    return find_module(address).found;
+}
+
+void os_module_pin(void)
+{
+    const char *path = find_module((uintptr_t)os_module_pin).path;
+    if (*path) dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE); /* the program itself has no path */
+}
+
+static int add_tls_size(struct dl_phdr_info *module, size_t size, void *total)
+{
+    (void)size;
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+        if (segment->p_type == PT_TLS) *(size_t *)total += segment->p_memsz + segment->p_align;
+    return 0;
+}
+
+size_t os_modules_tls_size(void)
+{
+    size_t total = 0;
+    dl_iterate_phdr(add_tls_size, &total);
+    return total;
+}
+
+void os_system_modules(struct span modules[SYSTEM_MODULES])
+{
+    modules[0] = os_module_around((uintptr_t)gnu_get_libc_version());
+    modules[1] = os_module_around(getauxval(AT_BASE));
+    modules[2] = os_module_around((uintptr_t)malloc);
+}

@@ -1,0 +1,32 @@
+/* System calls made directly: glibc's wrappers write errno, and many are cancellation points. */
+#pragma once
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "platform/platform.h"
+
+#define SYSCALL_PADDED(number, a, b, c, d, e, f, ...)                                                                  \
+    cpu_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+/* SYSCALL(SYS_close, fd) */
+#define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+#define NS_PER_SECOND 1000000000
+
+static inline struct timespec to_timespec(int64_t ns)
+{
+    return (struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+}
+
+static inline int64_t from_timespec(struct timespec time)
+{
+    return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
+/* What pthread_getcpuclockid gives: the complemented id, above the bits for "one thread" and "scheduler's clock". */
+static inline clockid_t thread_cpu_clock(int tid)
+{
+    return (clockid_t)(~(unsigned)tid << 3 | 6);
+}

@@ -1,0 +1,99 @@
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "platform/linux/syscall.h"
+
+int os_thread_start(void *(*fn)(void *), void *arg, size_t stack_size)
+{
+    int saved_errno = errno;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, stack_size);
+    signal_mask mask = os_signals_set(SIGNALS_ALL);
+    pthread_t thread;
+    int error = pthread_create(&thread, &attributes, fn, arg);
+    os_signals_set(mask);
+    pthread_attr_destroy(&attributes);
+    errno = saved_errno;
+    return -error;
+}
+
+int os_thread_id(void)
+{
+    return (int)SYSCALL(SYS_gettid);
+}
+
+void os_thread_name(const char *name)
+{
+    SYSCALL(SYS_prctl, PR_SET_NAME, name);
+}
+
+void os_thread_make_prompt(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    if (SYSCALL(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = 100000; /* the shortest slice there is; a thread with a shorter one preempts on waking */
+    SYSCALL(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+struct span os_thread_storage(void *outermost_frame)
+{
+    /* glibc puts the thread-locals above the stack, and the control block, which is under a page, above them. */
+    return (struct span){(uintptr_t)outermost_frame, (uintptr_t)__builtin_thread_pointer() + 4096};
+}
+
+int64_t os_thread_cpu_time(int tid)
+{
+    struct timespec time = {0};
+    SYSCALL(SYS_clock_gettime, thread_cpu_clock(tid), &time);
+    return from_timespec(time);
+}
+
+/* Reads the start of a thread's file in /proc into text, which the caller has zeroed. */
+static long read_thread_file(int tid, const char *name, char *text, size_t size)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/self/task/%d/%s", tid, name);
+    long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return fd;
+    long length = SYSCALL(SYS_read, fd, text, size - 1);
+    os_close((int)fd);
+    return length;
+}
+
+int os_thread_asleep(int tid)
+{
+    char text[64] = "";
+    long length = read_thread_file(tid, "stat", text, sizeof text);
+    const char *name_end = strrchr(text, ')');
+    if (!name_end) return length < 0 ? (int)length : -EIO;
+    return name_end[2] == 'S' || name_end[2] == 'D';
+}
+
+uintptr_t os_thread_futex(int tid)
+{
+    char text[64] = "", *arguments;
+    read_thread_file(tid, "syscall", text, sizeof text);
+    return strtol(text, &arguments, 10) == SYS_futex ? strtoul(arguments, NULL, 16) : 0;
+}
+
+int os_cpu_count(void)
+{
+    cpu_set_t sets[8] = {0}; /* 8192 CPUs, the most that Linux supports */
+    SYSCALL(SYS_sched_getaffinity, 0, sizeof sets, sets);
+    int count = CPU_COUNT_S(sizeof sets, sets);
+    return count > 0 ? count : 1;
+}

@@ -1,0 +1,102 @@
+/* Clocks, and the ways in which a thread waits. */
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "platform/linux/syscall.h"
+
+int64_t os_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return from_timespec(now);
+}
+
+int64_t os_tick(void)
+{
+    struct timespec resolution;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    return from_timespec(resolution);
+}
+
+bool os_futex_wait(atomic_uint *word, unsigned expected, int64_t deadline)
+{
+    struct timespec until = to_timespec(deadline);
+    return SYSCALL(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, deadline == INT64_MAX ? NULL : &until, NULL,
+                   FUTEX_BITSET_MATCH_ANY) != -ETIMEDOUT;
+}
+
+void os_futex_wake(atomic_uint *word)
+{
+    SYSCALL(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void os_yield(void)
+{
+    SYSCALL(SYS_sched_yield);
+}
+
+int os_close(int fd)
+{
+    return (int)SYSCALL(SYS_close, fd);
+}
+
+/* A program that closed a standard stream would otherwise print into the runtime's fd, or reopen the stream over it. */
+static int above_standard_streams(long fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO) return (int)fd;
+    long moved = SYSCALL(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    os_close((int)fd);
+    return (int)moved;
+}
+
+int os_alarm_open(void)
+{
+    return above_standard_streams(SYSCALL(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC));
+}
+
+void os_alarm_set(int alarm, int64_t deadline)
+{
+    struct itimerspec setting = {.it_value = to_timespec(deadline)};
+    SYSCALL(SYS_timerfd_settime, alarm, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+int os_alarm_wait(int alarm)
+{
+    uint64_t expirations;
+    long result = SYSCALL(SYS_read, alarm, &expirations, sizeof expirations);
+    return result < 0 && result != -EINTR ? (int)result : 0;
+}
+
+int os_poller_open(void)
+{
+    return above_standard_streams(SYSCALL(SYS_epoll_create1, EPOLL_CLOEXEC));
+}
+
+int os_poller_watch(int poller, int fd, int events, uint64_t key)
+{
+    struct epoll_event event = {.events = (uint32_t)events | EPOLLET, .data.u64 = key};
+    return (int)SYSCALL(SYS_epoll_ctl, poller, EPOLL_CTL_ADD, fd, &event);
+}
+
+int os_poller_wait(int poller, struct poll_event *events, bool block)
+{
+    struct epoll_event ready[POLL_BATCH];
+    int count = (int)SYSCALL(SYS_epoll_pwait, poller, ready, POLL_BATCH, block ? -1 : 0, NULL);
+    for (int i = 0; i < count; i++) events[i] = (struct poll_event){ready[i].data.u64, (int)ready[i].events};
+    return count == -EINTR ? 0 : count;
+}
+
+int os_bell_open(void)
+{
+    return above_standard_streams(SYSCALL(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
+}
+
+void os_bell_ring(int bell)
+{
+    uint64_t one = 1;
+    SYSCALL(SYS_write, bell, &one, sizeof one);
+}

@@ -1,0 +1,238 @@
+/* Everything that cede asks of the system and the CPU.
+ *
+ * Unless a comment says otherwise, a call here takes no lock, allocates nothing, leaves errno alone, is no
+ * cancellation point and may be made from a signal handler. Failure is a negative errno value. Times are
+ * nanoseconds on CLOCK_MONOTONIC, and a deadline of INT64_MAX never comes. */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Each CPU's header defines, inline:
+ *   cpu_relax()                        a pause in a spin loop
+ *   cpu_syscall(number, a, ..., f)     a system call
+ *   cpu_self(), cpu_set_self(p)        one pointer per thread; read afresh every time
+ *   cpu_tls_offset(address)            where a thread-local lies, from the thread pointer
+ *   cpu_tls_load32/64, _store32/64     a thread-local by its offset
+ *   cpu_fp_modes(), cpu_set_fp_modes() the floating-point control bits
+ * None of the thread-local accessors leaves a pointer to the thread's storage in a register, where it would make
+ * every later point of a movable task look unsafe. */
+#if defined(__x86_64__)
+#include "platform/x86_64/cpu.h"
+#else
+#error "cede runs on x86-64 only"
+#endif
+
+#define CACHE_LINE 64
+
+struct span {
+    uintptr_t begin, end;
+};
+
+static inline bool span_holds(struct span span, uintptr_t address)
+{
+    return address - span.begin < span.end - span.begin;
+}
+
+/* ---- Contexts ---- */
+
+/* Lays out, below `top`, a context that will call entry(arg), which must not return. Gives its stack pointer. */
+void *cpu_context_make(void *top, void (*entry)(void *), void *arg);
+
+/* Saves the caller's context and resumes `to`. *save is written last, with release order, when the old stack is no
+ * longer in use: another thread may resume the context as soon as it sees the value. */
+void cpu_switch(void *_Atomic *save, void *to);
+
+/* Calls fn(arg) with the registers and the nearby stack cleared. In a backtrace this frame is cpu_scrubbed_return. */
+void cpu_call_scrubbed(void (*fn)(void *), void *arg);
+extern const char cpu_scrubbed_return[];
+
+/* ---- Signal frames; `context` is a handler's third argument, or a copy made by frame_divert ---- */
+
+uintptr_t frame_pc(const void *context);
+
+/* The lowest address of the interrupted stack that may hold live data. */
+uintptr_t frame_stack_floor(const void *context);
+
+/* All the saved state, which frame_divert copies. */
+struct span frame_span(const void *context);
+
+/* Whether another thread could resume this state. */
+bool frame_can_move(const void *context);
+
+/* Copies the frame onto the interrupted stack, and rewrites the original so that the return from the signal calls
+ * trampoline(copy) there with every signal blocked. When that returns, the interrupted code resumes from the copy. */
+void frame_divert(void *context, void (*trampoline)(void *copy));
+
+/* ---- Time ---- */
+
+int64_t os_now(void);
+
+/* The period of the kernel's tick, on which CPU timers fire. */
+int64_t os_tick(void);
+
+/* ---- Waiting ---- */
+
+/* Sleeps while *word is `expected`. It may return early; false means that the deadline has passed. */
+bool os_futex_wait(atomic_uint *word, unsigned expected, int64_t deadline);
+
+/* Wakes one sleeper. The word may already have been freed. */
+void os_futex_wake(atomic_uint *word);
+
+void os_yield(void);
+
+/* A timer fd, readable from the time that it was last set to. */
+int os_alarm_open(void);
+void os_alarm_set(int alarm, int64_t deadline);
+int os_alarm_wait(int alarm);
+
+/* ---- The poller: an edge on a watched fd wakes one waiting thread ---- */
+
+struct poll_event {
+    uint64_t key;
+    int events; /* as poll's */
+};
+
+#define POLL_BATCH 128
+
+int os_poller_open(void);
+int os_poller_watch(int poller, int fd, int events, uint64_t key);
+
+/* Fills up to POLL_BATCH events and returns how many; 0 if interrupted. */
+int os_poller_wait(int poller, struct poll_event *events, bool block);
+
+/* An fd that gets an edge whenever it is rung. */
+int os_bell_open(void);
+void os_bell_ring(int bell);
+
+int os_close(int fd);
+
+/* ---- An asymmetric fence: fence_light on the hot side pairs with os_fence_heavy on the rare one ---- */
+
+extern bool os_fence_is_symmetric;
+
+void os_fence_heavy(void);
+
+static inline void fence_light(void)
+{
+    if (__builtin_expect(os_fence_is_symmetric, 0)) atomic_thread_fence(memory_order_seq_cst);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* ---- Memory; the calls that map return null on failure ---- */
+
+#define HUGE_PAGE ((size_t)2 << 20)
+
+size_t os_page_size(void);
+
+/* Zeroed memory, all of which is about to be used. */
+void *os_map(size_t size);
+
+/* Grows a mapping, which may move or be null. */
+void *os_remap(void *old, size_t old_size, size_t size);
+
+/* Address space that is backed page by page, as it is touched. */
+void *os_map_stacks(size_t size);
+
+void os_unmap(void *start, size_t size);
+
+/* Gives the pages back; they read as zero afterwards. */
+void os_discard(void *start, size_t size);
+
+/* Whether guards can be had that cost no mapping. It tries one. */
+bool os_has_light_guards(void);
+int os_guard_light(void *start, size_t size);
+
+/* Sets or lifts a guard that costs two mappings. */
+int os_guard_heavy(void *start, size_t size, bool on);
+
+/* ---- Threads ---- */
+
+/* Starts a detached thread with every signal blocked, whose stack holds its thread-locals too.
+ * Allocates, and takes the loader's lock. */
+int os_thread_start(void *(*fn)(void *), void *arg, size_t stack_size);
+
+int os_thread_id(void);
+void os_thread_name(const char *name);
+
+/* Asks the kernel to run this thread as soon as it wakes. Threads that it started would inherit this. */
+void os_thread_make_prompt(void);
+
+/* This thread's static thread-locals and control block. `outermost_frame` is that of the thread's start function. */
+struct span os_thread_storage(void *outermost_frame);
+
+int64_t os_thread_cpu_time(int tid);
+
+/* 1 if the thread sleeps in the kernel, 0 if it could run, or an error. */
+int os_thread_asleep(int tid);
+
+/* The futex on which the thread sleeps; 0 if none, or if the system will not say. */
+uintptr_t os_thread_futex(int tid);
+
+int os_cpu_count(void);
+
+/* ---- Signals; a mask has bit n - 1 for signal n ---- */
+
+typedef uint64_t signal_mask;
+typedef void signal_handler(int signal, siginfo_t *info, void *context);
+
+/* All but the two that glibc needs on every thread, for setuid and cancellation. */
+#define SIGNALS_ALL (~((signal_mask)3 << 31))
+#define SIGNAL_BIT(signal) ((signal_mask)1 << ((signal)-1))
+
+/* Returns the mask before. */
+signal_mask os_signals_set(signal_mask mask);
+
+/* Takes any signal that is on its way to this thread. */
+void os_signals_drain(void);
+
+/* Handles the signal on the alternate stack, with the rest blocked, and restarts what it interrupts. */
+void os_signal_handle(int signal, signal_handler *handler, struct sigaction *before);
+bool os_signal_is_handled_by(int signal, signal_handler *handler);
+
+/* Calls the function that `action` names, if any, under the mask that the kernel would have given it. */
+void os_signal_forward(struct sigaction *action, int signal, siginfo_t *info, void *context);
+
+size_t os_signal_stack_size(void);
+
+/* An empty span disables the stack. */
+void os_signal_stack_set(struct span stack);
+
+/* The alternate stack, and the mask, that the return from the signal will put in place. */
+struct span frame_signal_stack(const void *context);
+void frame_set_signal_stack(void *context, struct span stack);
+void frame_set_mask(void *context, signal_mask mask);
+
+/* Sends SIGURG now. It can interrupt a sleep. */
+int os_urge_now(int tid);
+
+/* A timer that raises SIGURG on the thread's way back to user mode, so it interrupts no system call. Once armed, it
+ * fires on the first tick that finds the thread running. */
+int os_urge_timer_create(int tid);
+void os_urge_timer_arm(int timer);
+void os_urge_timer_delete(int timer);
+
+/* Whether a SIGURG came from the calls above. One from os_urge_now loses its mark at RLIMIT_SIGPENDING, so the
+ * caller says whether it expects one. */
+bool os_urge_is_ours(const siginfo_t *info, bool expected);
+
+/* ---- The process; the calls on modules may change errno ---- */
+
+/* The addresses of the loaded module that holds `address`; empty if none. Takes the loader's lock. */
+struct span os_module_around(uintptr_t address);
+
+/* Keeps the module that holds cede from being unloaded. Takes the loader's lock, the one held around constructors. */
+void os_module_pin(void);
+
+/* The size of a thread's static thread-locals, or more. Takes the loader's lock. */
+size_t os_modules_tls_size(void);
+
+/* The modules that hold the C library, the loader and the allocator. Takes the loader's lock. */
+#define SYSTEM_MODULES 3
+void os_system_modules(struct span modules[SYSTEM_MODULES]);
+
+/* Raises no SIGPIPE. */
+void os_write_stderr(const char *text, size_t length);

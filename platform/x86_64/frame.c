@@ -1,0 +1,71 @@
+/* The kernel's signal frame on x86-64. From low addresses up: the handler's return address (glibc's stub, which
+ * calls rt_sigreturn), the context, the siginfo, and the XSAVE area, aligned to 64 bytes.
+ *
+ * The trampoline is entered as if it were the handler of the copied frame. So returning from it resumes the task,
+ * and gdb, perf and libunwind walk through it as through any signal. */
+#include "platform/platform.h"
+
+#if defined(__x86_64__)
+
+#include <string.h>
+#include <ucontext.h>
+
+enum {
+    RED_ZONE = 128,
+    XSAVE_ALIGNMENT = 64,
+    XSAVE_DESCRIPTION = 464, /* where in the legacy area the kernel describes the rest */
+    FLAG_DIRECTION = 1 << 10,
+    FLAG_ALIGNMENT_CHECK = 1 << 18,
+    FEATURE_AMX_TILES = 1 << 18,
+};
+
+static const struct _fpx_sw_bytes *xsave_description(const ucontext_t *context)
+{
+    const struct _fpx_sw_bytes *description = (void *)((char *)context->uc_mcontext.fpregs + XSAVE_DESCRIPTION);
+    return description->magic1 == FP_XSTATE_MAGIC1 ? description : NULL;
+}
+
+uintptr_t frame_pc(const void *context)
+{
+    return ((const ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+}
+
+uintptr_t frame_stack_floor(const void *context)
+{
+    return ((const ucontext_t *)context)->uc_mcontext.gregs[REG_RSP] - RED_ZONE;
+}
+
+struct span frame_span(const void *context)
+{
+    const struct _fpx_sw_bytes *description = xsave_description(context);
+    size_t fp_size = description ? description->extended_size : sizeof(struct _libc_fpstate);
+    uintptr_t fp_state = (uintptr_t)((const ucontext_t *)context)->uc_mcontext.fpregs;
+    return (struct span){(uintptr_t)context - sizeof(void *), fp_state + fp_size};
+}
+
+bool frame_can_move(const void *context)
+{
+    /* The kernel makes room for tiles thread by thread, at their first use. */
+    const struct _fpx_sw_bytes *description = xsave_description(context);
+    return !description || !(description->xstate_bv & FEATURE_AMX_TILES);
+}
+
+void frame_divert(void *context, void (*trampoline)(void *copy))
+{
+    ucontext_t *original = context;
+    struct span frame = frame_span(original);
+    uintptr_t shift = (frame_stack_floor(original) - frame.end) & -(uintptr_t)XSAVE_ALIGNMENT;
+    memcpy((void *)(frame.begin + shift), (void *)frame.begin, frame.end - frame.begin);
+    ucontext_t *copy = (void *)((uintptr_t)original + shift);
+    copy->uc_mcontext.fpregs = (void *)((uintptr_t)original->uc_mcontext.fpregs + shift);
+
+    greg_t *registers = original->uc_mcontext.gregs;
+    registers[REG_RSP] = (greg_t)(frame.begin + shift);
+    registers[REG_RIP] = (greg_t)trampoline;
+    registers[REG_RDI] = (greg_t)copy;
+    registers[REG_EFL] &= ~(greg_t)(FLAG_DIRECTION | FLAG_ALIGNMENT_CHECK);
+    original->uc_mcontext.fpregs = NULL; /* rt_sigreturn then resets x87, MXCSR and the vector registers */
+    frame_set_mask(original, SIGNALS_ALL);
+}
+
+#endif

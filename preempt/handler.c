@@ -1,0 +1,74 @@
+/* The SIGURG handler. It declines, or it rewrites the saved context to enter the trampoline; it does nothing else.
+ * It may call only the platform layer and report. */
+#include "preempt/preempt.h"
+
+/* For the trampoline's frames, below the copy of the signal frame. */
+#define TRAMPOLINE_ROOM ((size_t)8 << 10)
+
+static struct sigaction programs_action;
+
+/* The task could not stop here. Try again after another tick of computing. */
+static void decline(struct m *m)
+{
+    COUNT(declined);
+    if (PEEK(m->urge_timer) >= 0) os_urge_timer_arm(PEEK(m->urge_timer));
+}
+
+static bool has_room(struct span stack, void *context)
+{
+    struct span frame = frame_span(context);
+    uintptr_t floor = frame_stack_floor(context);
+    return span_holds(stack, floor) && floor - stack.begin >= frame.end - frame.begin + TRAMPOLINE_ROOM;
+}
+
+static void check_signal_stack(struct m *m, void *context)
+{
+    struct span stack = frame_signal_stack(context);
+    if (stack.begin == m->signal_stack.begin) return;
+    REPORT_ONCE("a task changed its thread's alternate signal stack: preemption and stack overflow now depend on it");
+    if (stack.begin == stack.end) frame_set_signal_stack(context, m->signal_stack);
+}
+
+static bool can_stop(struct task *task, struct m *m, void *context)
+{
+    if (PEEK(task->inside)) {
+        /* A task that is nearly always inside stops at its next call instead. */
+        atomic_fetch_or(&m->notice, NOTICE_AT_ANY_CALL);
+        return false;
+    }
+    check_signal_stack(m, context);
+    struct span stack = fiber_stack(task->fiber);
+    if (span_holds(stack, (uintptr_t)context)) return false; /* the copy would overwrite this handler's frame */
+    if (!has_room(stack, context)) return false;             /* nearly full, or a coroutine's or a handler's stack */
+    /* Where it may hold a lock that every task needs, it gets one more tick to come out. */
+    return !is_system_code(frame_pc(context)) || atomic_exchange(&m->put_off, true);
+}
+
+static void on_sigurg(int signal, siginfo_t *info, void *context)
+{
+    struct task *task = task_current();
+    struct m *m = task ? task->m : NULL;
+    if (!os_urge_is_ours(info, m && PEEK(m->signal_sent))) {
+        os_signal_forward(&programs_action, signal, info, context);
+        return;
+    }
+    if (!task) return;
+    if (info->si_code != SI_TIMER) POKE(m->signal_sent, false);
+    if (PEEK(m->p) && !is_asked(m)) return; /* meant for a turn that is over */
+    if (PEEK(task->off_depth))
+        COUNT(declined); /* the end of the section honours the request */
+    else if (can_stop(task, m, context))
+        frame_divert(context, trampoline);
+    else
+        decline(m);
+}
+
+void handler_install(void)
+{
+    if (!handler_is_installed()) os_signal_handle(SIGURG, on_sigurg, &programs_action);
+}
+
+bool handler_is_installed(void)
+{
+    return os_signal_is_handled_by(SIGURG, on_sigurg);
+}

@@ -1,0 +1,74 @@
+/* Whether an interrupted movable task may go on on another thread.
+ *
+ * The task vouches for its own code only. So every frame up to its entry must be in its own module; and since a
+ * compiler may keep the address of errno or another thread-local anywhere, nothing live may point at the thread's.
+ *
+ * libunwind and the module look-up take locks. So this runs in the trampoline, outside the runtime, where the P can
+ * be taken if a queued thread holds one; and never when the task itself was stopped in the code that holds them. */
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+#include <string.h>
+
+#include "preempt/preempt.h"
+
+#define UNWINDER_ROOM ((size_t)40 << 10)
+
+enum { FRAMES_MOST = 1024 };
+
+static struct span system_modules[SYSTEM_MODULES], unwinder_module;
+
+void preempt_prepare(void)
+{
+    static struct lock lock;
+    struct span modules[SYSTEM_MODULES];
+    os_system_modules(modules);
+    struct span unwinder = os_module_around((uintptr_t)unw_backtrace);
+    lock_acquire(&lock);
+    if (!unwinder_module.end) {
+        memcpy(system_modules, modules, sizeof modules);
+        unwinder_module = unwinder;
+    }
+    lock_release(&lock);
+}
+
+bool is_system_code(uintptr_t pc)
+{
+    for (int i = 0; i < SYSTEM_MODULES; i++)
+        if (span_holds(system_modules[i], pc)) return true;
+    return false;
+}
+
+bool span_points_into(struct span span, struct span target)
+{
+    for (uintptr_t word = (span.begin + 7) & ~(uintptr_t)7; word + sizeof word <= span.end; word += sizeof word)
+        if (span_holds(target, *(const uintptr_t *)word)) return true;
+    return false;
+}
+
+static NOINLINE bool has_only_own_frames(struct span own_module, uintptr_t pc)
+{
+    void *frames[FRAMES_MOST];
+    int count = unw_backtrace(frames, FRAMES_MOST), i = 0;
+    while (i < count && (uintptr_t)frames[i] != pc) i++; /* past the trampoline's own */
+    for (; i < count; i++) {
+        if (frames[i] == cpu_scrubbed_return) return true;
+        if (!span_holds(own_module, (uintptr_t)frames[i])) return false;
+    }
+    return false;
+}
+
+bool is_safe_point(struct task *task, void *frame)
+{
+    struct fiber *fiber = task->fiber;
+    uintptr_t pc = frame_pc(frame);
+    if (task_is_pinned(task) || !frame_can_move(frame)) return false;
+    /* This also covers a module that has the C library, the allocator or the unwinder linked into it. */
+    if (is_system_code(pc) || span_holds(unwinder_module, pc)) return false;
+    if (frame_span(frame).begin - fiber_stack(fiber).begin < UNWINDER_ROOM) return false;
+
+    struct span storage = task->m->storage, live_stack = {frame_stack_floor(frame), fiber->entry_frame};
+    if (span_points_into(frame_span(frame), storage) || span_points_into(live_stack, storage)) return false;
+
+    if (!fiber->own_module.end) fiber->own_module = os_module_around((uintptr_t)fiber->fn);
+    return span_holds(fiber->own_module, pc) && has_only_own_frames(fiber->own_module, pc);
+}

@@ -1,0 +1,51 @@
+/* Sections in which a task is not preempted, and those in which it says that it may block. */
+#include "preempt/preempt.h"
+
+/* The calls do nothing on a plain thread, but must match there too. */
+static _Thread_local atomic_uint plain_off_depth, plain_blocking_depth;
+
+/* Returns the depth that is left. */
+static unsigned end_section(atomic_uint *depth, const char *call, const char *opening_call)
+{
+    if (UNLIKELY(!PEEK(*depth))) report_fatal("%s: no %s matches it", call, opening_call);
+    BUMP(*depth, -1);
+    return PEEK(*depth);
+}
+
+void cede_preempt_off(void)
+{
+    struct task *self = runtime_enter(false); /* a task that is adrift gets a P first */
+    atomic_uint *depth = self ? &self->off_depth : &plain_off_depth;
+    BUMP(*depth, 1);
+    runtime_leave(self);
+}
+
+void cede_preempt_on(void)
+{
+    struct task *self = runtime_enter(false);
+    unsigned depth = end_section(self ? &self->off_depth : &plain_off_depth, __func__, "cede_preempt_off");
+    if (self && !depth && UNLIKELY(is_asked(self->m))) preempt_honour_keeping_thread(self);
+    runtime_leave(self);
+}
+
+void cede_blocking_begin(void)
+{
+    struct task *self = runtime_enter(false);
+    if (!self) {
+        BUMP(plain_blocking_depth, 1);
+        return;
+    }
+    BUMP(self->blocking_depth, 1);
+    BUMP(self->m->blocking_calls, 1);
+    if (UNLIKELY(self->movable)) preempt_close_gate(self->m);
+    if (!PEEK(sched.idle_count) && (PEEK(sched.waiting) || runq_length(&task_p(self)->runq))) sysmon_hurry();
+    runtime_leave(self);
+}
+
+void cede_blocking_end(void)
+{
+    struct task *self = runtime_enter(false);
+    unsigned depth = end_section(self ? &self->blocking_depth : &plain_blocking_depth, __func__, "cede_blocking_begin");
+    if (self && UNLIKELY(self->movable) && !depth) preempt_open_gate(self->m);
+    runtime_leave(self);
+}
