@@ -22,6 +22,16 @@ static void late_rival(void *unused)
     rival(unused);
 }
 
+/* On one P. A rival that woke before the caller was back is of no use, and another takes its place. */
+static void put_rival_to_sleep(void)
+{
+    do {
+        rival_thread = 0;
+        start_task(&rivals, late_rival, NULL);
+        cede_yield();
+    } while (rival_thread);
+}
+
 static void run_to_end(cede_fn *fn, void *arg)
 {
     start_task(&rivals, fn, arg);
@@ -58,11 +68,9 @@ static void compute_in_section_beside_sleeper(void *unused)
 {
     (void)unused;
     cede_preempt_off();
-    start_task(&rivals, late_rival, NULL);
-    cede_yield();
-    int before = rival_thread;
+    put_rival_to_sleep();
     compute_for(MANY_SLICES);
-    assert_int_equal(rival_thread, before);
+    assert_int_equal(rival_thread, 0);
     cede_preempt_on();
 }
 
@@ -83,9 +91,16 @@ static void add_in_section(uint64_t *random)
     hold_cpu_state(random);
 }
 
+/* Only a movable task's signal comes sooner than the end of its section. */
+static bool often_put_off(void)
+{
+    cede_stats stats = read_stats();
+    return stats.cooperative >= 300 && (!test_movable || stats.declined >= 50);
+}
+
 TEST(sections_exclude_each_other_on_one_p, .procs = 1, .also_movable = true, .in_task = true, .env = SHORT_SLICE)
 {
-    storm_until(add_in_section, often_preempted);
+    storm_until(add_in_section, often_put_off);
 }
 
 static void block_until_rival_has_run(void *unused)
@@ -122,10 +137,8 @@ TEST(an_unmatched_preempt_on_aborts_a_plain_thread, .procs = 1, .dies_by = SIGAB
 static void compute_beside_rivals(void *unused)
 {
     (void)unused;
-    start_task(&rivals, late_rival, NULL);
-    cede_yield();
+    put_rival_to_sleep();
     start_task(&rivals, rival, NULL);
-    rival_thread = 0;
     compute_for(MANY_SLICES);
     assert_int_equal(rival_thread, 0);
 }
