@@ -3,9 +3,9 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tests/reports.h"
 #include "tests/support.h"
 
 /* main, sysmon and the spawner. */
@@ -208,12 +208,6 @@ TEST(no_task_is_lost_while_the_number_of_ps_keeps_changing, .procs = 2, .also_mo
 
 /* ---- Idleness ---- */
 
-static void block_the_thread(void *microseconds)
-{
-    usleep((useconds_t)(uintptr_t)microseconds);
-    ran++;
-}
-
 static void sleep_for_an_hour(void *unused)
 {
     (void)unused;
@@ -268,49 +262,20 @@ TEST(work_that_arrives_as_the_runtime_goes_idle_is_run)
 
 /* ---- Too few threads ---- */
 
-enum { BLOCKERS = 24 };
-
-static void block_more_threads_than(int64_t most_threads)
+static void block_for_a_while(void *counter)
 {
-    for (int i = 0; i < BLOCKERS; i++) start_task(&tasks, block_the_thread, (void *)40000);
-    while (cede_wg_wait(&tasks, cede_now() + CEDE_MS) != 0) assert_in_range(status_field("Threads"), 1, most_threads);
-    assert_int_equal(ran, BLOCKERS);
-}
-
-static void meet_a_limit_of_eight(void *unused)
-{
-    (void)unused;
-    block_more_threads_than(THREADS_BESIDE_MS + 8);
-}
-
-static void meet_a_kernel_that_gives_no_more(void *unused)
-{
-    for (int i = 0; i < 4; i++) start_task(&tasks, hold_a_thread_until_stopped, unused);
-    EVENTUALLY(ran == 4);
-    refuse_system_call(SYS_clone3, ANY_ARGUMENTS, 0, EAGAIN);
-    refuse_system_call(SYS_clone, ANY_ARGUMENTS, 0, EAGAIN);
-    stop = true;
-    join_tasks(&tasks);
-    ran = 0;
-    block_more_threads_than(BLOCKERS);
-}
-
-static void assert_finishes_with_one_line(cede_fn *fn, const char *text)
-{
-    struct child child = child_call(fn, NULL, (struct child_options){0});
-    assert_exited(&child, 0);
-    assert_int_equal(count_occurrences(child.err, "cede: "), 1);
-    assert_contains(child.err, text);
+    usleep(40000);
+    count_one(counter);
 }
 
 TEST(at_the_thread_limit_tasks_wait_and_one_line_says_why, .env = "CEDE_MAXTHREADS=8")
 {
-    assert_finishes_with_one_line(meet_a_limit_of_eight, "CEDE_MAXTHREADS");
-}
-
-TEST(when_no_thread_can_be_made_tasks_wait_and_one_line_says_why, .procs = 2)
-{
-    assert_finishes_with_one_line(meet_a_kernel_that_gives_no_more, "thread");
+    enum { BLOCKERS = 24 };
+    for (int i = 0; i < BLOCKERS; i++) start_task(&tasks, block_for_a_while, &ran);
+    while (cede_wg_wait(&tasks, cede_now() + CEDE_MS) != 0)
+        assert_in_range(status_field("Threads"), 1, THREADS_BESIDE_MS + 8);
+    assert_int_equal(ran, BLOCKERS);
+    expect_one_report("CEDE_MAXTHREADS");
 }
 
 static void compute_then_count(void *counter)

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tests/reports.h"
 #include "tests/support.h"
 
 #define KIB ((size_t)1 << 10)
@@ -247,26 +248,20 @@ TEST(stacks_refuse_huge_pages, .procs = 1, .in_task = true)
     (void)fclose(mappings);
 }
 
-static void start_more_than_fit(void *unused)
+TEST(tasks_that_wait_for_stacks_hold_up_no_other_and_one_line_says_why)
 {
     enum { WANTED = 6 };
-    assert_int_equal(cede_run(return_at_once, unused), 0);
+    assert_int_equal(cede_run(return_at_once, NULL), 0);
     limit_address_space_growth((int64_t)(2 * GIB + GIB / 2));
     cede_wg_add(&gate, 1);
     for (int i = 0; i < WANTED; i++) start_with_stack(wait_at_gate, (void *)64, GIB);
-    EVENTUALLY(at_gate > 0 && lseek(STDERR_FILENO, 0, SEEK_END) > 0);
+    EVENTUALLY(at_gate > 0);
+    expect_one_report("stack");
     assert_int_equal(cede_run(return_at_once, NULL), 0);
     assert_in_range(at_gate, 1, 2);
     open_gate();
     assert_int_equal(at_gate, WANTED);
-}
-
-TEST(a_task_waits_when_no_stack_can_be_had_and_one_line_says_why)
-{
-    struct child child = child_call(start_more_than_fit, NULL, (struct child_options){.seconds = 25});
-    assert_exited(&child, 0);
-    assert_int_equal(count_occurrences(child.err, "cede: "), 1);
-    assert_contains(child.err, "stack");
+    expect_one_report("stack");
 }
 
 TEST(pooled_stacks_of_one_size_make_room_for_another, .procs = 1)

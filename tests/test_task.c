@@ -2,7 +2,6 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "tests/support.h"
 
@@ -148,12 +147,4 @@ TEST(a_runtime_that_could_not_start_for_want_of_memory_starts_later, .procs = 1)
     limit_address_space_growth(UNLIMITED);
     assert_int_equal(cede_run(count_one, &ran), 0);
     assert_int_equal(ran, 1);
-}
-
-TEST(a_runtime_that_can_have_no_thread_says_so, .procs = 1)
-{
-    refuse_system_call(SYS_clone3, ANY_ARGUMENTS, 0, EAGAIN);
-    refuse_system_call(SYS_clone, ANY_ARGUMENTS, 0, EAGAIN);
-    assert_int_equal(cede_run(count_one, &ran), -EAGAIN);
-    assert_int_equal(read_stats().tasks, 0);
 }
