@@ -68,11 +68,16 @@ void m_call_one(void)
     sched.wake_spawner |= spawner_has_work();
 }
 
+void m_report_limit(void)
+{
+    REPORT_ONCE("tasks wait for a thread: the limit of %d is reached; raise CEDE_MAXTHREADS", settings.max_threads);
+}
+
 bool m_can_be_had(void)
 {
     if (sched.free_ms > sched.unmanned_count) return true;
     if (sched.ms < settings.max_threads) return !sched.cannot_create_ms;
-    REPORT_ONCE("tasks wait for a thread: all %d are in use; raise CEDE_MAXTHREADS", settings.max_threads);
+    m_report_limit();
     return false;
 }
 
@@ -103,7 +108,7 @@ static bool sleep_as_spare(struct m *m, int64_t duration)
 static struct p *nap(struct m *m)
 {
     sleep_as_spare(m, m->nap);
-    sched.napping = false;
+    sched.napper = NULL;
     struct p *p = sched.unmanned ? NULL : p_take_idle();
     if (p) {
         p->spinning = true; /* it goes on counting as searching */
@@ -134,7 +139,7 @@ static struct p *watch(bool *needless)
 bool m_await_p(struct m *m)
 {
     sched_lock();
-    struct p *p = m->nap ? nap(m) : NULL;
+    struct p *p = sched.napper == m ? nap(m) : NULL;
     for (bool needless = false; !p && !(p = p_take_unmanned());) {
         if (sched.watchers < WATCHERS_MOST && !needless) {
             p = watch(&needless);

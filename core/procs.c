@@ -25,8 +25,7 @@ void p_spill(struct p *p)
     ASSERT_SCHED_LOCKED();
     struct runq *q = &p->runq;
     lock_acquire(&q->lock);
-    if (PEEK(q->next)) list_push_front(&q->ready, PEEK(q->next));
-    POKE(q->next, NULL);
+    runq_level(q);
     list_move_all_to_front(&sched.ready.tasks, &q->ready);
     list_move_all_to_front(&sched.woken, &q->woken);
     lock_release(&q->lock);

@@ -123,7 +123,7 @@ struct sched {
     bool procs_set_by_user;
 
     int ms, free_ms, watchers;
-    bool napping;
+    struct m *napper;
     bool cannot_create_ms;
     struct m *spare;
 
@@ -161,7 +161,7 @@ static inline bool p_is_surplus(const struct p *p)
 
 static inline int sched_spinners(void)
 {
-    return PEEK(sched.searching) - sched.napping;
+    return PEEK(sched.searching) - (sched.napper != NULL);
 }
 
 /* ---- start.c ---- */
@@ -277,6 +277,7 @@ void *m_main(void *m);
 void m_set_free(struct m *m);
 void m_wake(struct m *m);
 bool m_can_be_had(void);
+void m_report_limit(void);
 void m_call_one(void);
 bool m_call_spare(void);
 

@@ -49,7 +49,7 @@ static struct task *find_queued(struct m *m)
     }
     if (look_around) {
         lock_acquire(&p->runq.lock);
-        runq_demote_next(&p->runq); /* or a pair that wake each other would shut out the queue */
+        runq_level(&p->runq);
         lock_release(&p->runq.lock);
     }
     fire_own_timers(p, now);
@@ -68,9 +68,8 @@ static void go_idle(struct m *m)
         sched_unlock();
         return;
     }
-    if (sched.napping) m->nap = 0;
-    if (m->nap) {
-        sched.napping = true;
+    if (m->nap && !sched.napper) {
+        sched.napper = m;
         atomic_fetch_add(&sched.searching, 1);
     }
     p_detach(p);
@@ -133,7 +132,7 @@ static void run(struct m *m, struct task *task)
     if (!PEEK(fiber->guarded) && !guard_lend(fiber)) {
         REPORT_ONCE("tasks wait for a stack guard: the process has run out of mappings; raise vm.max_map_count");
         STORE_RELEASE(fiber->sp, sp);
-        runq_push(&p->runq, task);
+        runq_push(&p->runq, &p->runq.ready, task);
         os_futex_wait(&(atomic_uint){0}, 0, os_now() + GUARD_RETRY);
         return;
     }

@@ -45,9 +45,12 @@ static bool steal_half(struct p *thief, struct runq *victim, bool next_too)
 {
     struct task_list woken = {0}, ready = {0};
     lock_acquire(&victim->lock);
-    if (next_too && !victim->ready.head && !victim->woken.head) runq_demote_next(victim);
+    if (next_too && runq_length(victim) == 1) runq_demote_next(victim);
+    struct task_list *oldest = victim->ready.head      ? &victim->ready
+                               : victim->children.head ? &victim->children
+                                                       : &victim->born;
     list_move(&woken, &victim->woken, half_of(&victim->woken));
-    list_move(&ready, &victim->ready, half_of(&victim->ready));
+    list_move(&ready, oldest, half_of(oldest));
     lock_release(&victim->lock);
     if (!woken.head && !ready.head) return false;
     runq_fill(&thief->runq, &thief->runq.woken, &woken, SIZE_MAX);
@@ -61,7 +64,7 @@ static enum outcome try_victim(struct p *thief, struct p *victim)
     struct runq *q = &victim->runq;
     struct m *m = PEEK(victim->m);
     if (!m || !runq_length(q)) return NOTHING;
-    if (list_count(&q->woken) || list_count(&q->ready) >= BACKLOG) return steal_half(thief, q, false) ? FOUND : NOTHING;
+    if (list_count(&q->woken) || runq_backlog(q) >= BACKLOG) return steal_half(thief, q, false) ? FOUND : NOTHING;
     uint64_t before = PEEK(m->turn);
     for (int64_t until = os_now() + GLANCE; os_now() < until;) pause_briefly();
     uint64_t switches = PEEK(m->turn) - before;

@@ -17,7 +17,12 @@ void task_suspend_to_scheduler(struct task *self);
 ALWAYS_INLINE struct task *pick_quickly(struct p *p, struct task *yielding)
 {
     if (LIKELY(!(PEEK(p->look_around) | (PEEK(sched.waiting) & WAITING_WOKEN)))) return runq_pop(&p->runq, yielding);
-    if (yielding) runq_push(&p->runq, yielding);
+    if (yielding) {
+        lock_acquire(&p->runq.lock);
+        runq_level(&p->runq); /* now, or the scheduler would do it and put them behind the task that yields */
+        list_push(&p->runq.ready, yielding);
+        lock_release(&p->runq.lock);
+    }
     return NULL;
 }
 

@@ -66,7 +66,7 @@ ALWAYS_INLINE int start(struct request request)
     struct task *task = task_new(&p->tasks, request, kind);
     if (LIKELY(task)) {
         BUMP(p->tasks_started, 1);
-        runq_push(&p->runq, task);
+        runq_push(&p->runq, &p->runq.born, task);
         sched_wake_helper();
     }
     runtime_leave(self);

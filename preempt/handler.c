@@ -25,7 +25,8 @@ static void check_signal_stack(struct m *m, void *context)
 {
     struct span stack = frame_signal_stack(context);
     if (stack.begin == m->signal_stack.begin) return;
-    REPORT_ONCE("a task changed its thread's alternate signal stack: preemption and stack overflow now depend on it");
+    REPORT_ONCE(
+        "a task changed its thread's alternate signal stack: cede keeps a new one, and puts its own back for none");
     if (stack.begin == stack.end) frame_set_signal_stack(context, m->signal_stack);
 }
 

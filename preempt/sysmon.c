@@ -124,7 +124,7 @@ static bool look_at_shared_state(struct look *look)
         procs_serve_woken();
     else if (sched.idle && !PEEK(sched.searching) && (sched.ready.tasks.head || sched.computing || steal_any_queued()))
         procs_wake_one();
-    if (sched.watchers < WATCHERS_MOST && !sched.napping && (sched.idle || look->any_computing)) m_call_spare();
+    if (sched.watchers < WATCHERS_MOST && !sched.napper && (sched.idle || look->any_computing)) m_call_spare();
     bool busy = sched.held.head || sched.unmanned;
     FOR_EACH_P (p) busy |= PEEK(p->m) != NULL;
     sched.wake_sysmon = false;
