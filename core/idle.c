@@ -75,8 +75,8 @@ void m_report_limit(void)
 
 bool m_can_be_had(void)
 {
-    if (sched.free_ms > sched.unmanned_count) return true;
-    if (sched.ms < settings.max_threads) return !sched.cannot_create_ms;
+    if (sched.free_ms - (sched.creating_thread != 0) > sched.unmanned_count) return true;
+    if (sched.ms < settings.max_threads || sched.creating_thread) return !sched.cannot_create_ms;
     m_report_limit();
     return false;
 }

@@ -131,6 +131,7 @@ void p_dispatch(struct p *p, int64_t now)
 void procs_reassign_unmanned(int64_t now)
 {
     while (sched.unmanned && now - sched.unmanned->unmanned_since > UNMANNED_AT_MOST) {
+        if (sched.creating_thread) sched.cannot_create_ms = true; /* or the P would be borrowed straight back */
         struct task *task = turns_take_with_thread(sched.unmanned, now);
         if (!task) return;
         p_give(p_take_unmanned(), task);

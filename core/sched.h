@@ -124,7 +124,8 @@ struct sched {
 
     int ms, free_ms, watchers;
     struct m *napper;
-    bool cannot_create_ms;
+    bool cannot_create_ms; /* the last try failed, or this one is stuck */
+    int creating_thread;   /* the spawner, while it is in pthread_create; else 0 */
     struct m *spare;
 
     struct task_cache plain_tasks; /* for plain threads */

@@ -34,10 +34,12 @@ static bool create_needed_ms(void)
     while (!error && spawner_has_work()) {
         sched.cannot_create_ms = failed_before; /* until this try shows otherwise */
         struct m *m = m_new();
+        sched.creating_thread = os_thread_id();
         sched_unlock();
         error = m ? os_thread_start(m_main, m, m_stack_size) : -ENOMEM;
         if (error) REPORT_ONCE("tasks wait for a thread: cannot create another (%s)", strerrordesc_np(-error));
         sched_lock();
+        sched.creating_thread = 0;
         sched.cannot_create_ms = failed_before = error;
         if (error && m) m_retire(m);
     }

@@ -46,7 +46,7 @@ bool handoff_from_sleeper(struct p *p, uintptr_t futex, int64_t now)
     withdraw_request(PEEK(p->m));
     set_adrift(p);
     COUNT(handoffs);
-    if (futex) rescue_lock_holders(futex);
+    rescue_lock_holders(futex);
     p_dispatch(p, now);
     return true;
 }

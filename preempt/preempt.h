@@ -55,7 +55,7 @@ bool handoff_borrow(struct p *p, int64_t now);
 
 /* ---- rescue.c; under the scheduler's lock ---- */
 
-/* A task sleeps on this futex: lets the queued threads that may hold it run first. */
+/* A thread sleeps on this futex, unless it is 0: lets the queued threads that may hold it run first. */
 void rescue_lock_holders(uintptr_t futex);
 
 /* ---- sysmon.c ---- */

@@ -35,5 +35,5 @@ static bool promote_suspects(uintptr_t futex)
 void rescue_lock_holders(uintptr_t futex)
 {
     ASSERT_SCHED_LOCKED();
-    if (!promote_suspects(futex) && is_system_code(futex)) promote_suspects(0);
+    if (futex && !promote_suspects(futex) && is_system_code(futex)) promote_suspects(0);
 }

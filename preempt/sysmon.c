@@ -119,6 +119,8 @@ static bool look_at_shared_state(struct look *look)
     sched_lock();
     list_move_all(&sched.woken, &woken);
     admission_release(look->now);
+    if (sched.cannot_create_ms && sched.creating_thread && !sched.interrupted.tasks.head)
+        rescue_lock_holders(os_thread_futex(sched.creating_thread));
     procs_reassign_unmanned(look->now);
     if (sched.woken.head || sched.returning.head)
         procs_serve_woken();
