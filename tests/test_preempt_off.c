@@ -52,9 +52,11 @@ static void compute_in_nested_sections(void *unused)
     cede_preempt_on();
     compute_for(MANY_SLICES);
     assert_int_equal(rival_thread, 0);
+    assert_int_equal(read_stats().cooperative, 0);
 
+    /* The rival may not have run even now: the P comes back if a thread for it is slow to start. */
     cede_preempt_on();
-    assert_int_not_equal(rival_thread, 0);
+    assert_int_equal(read_stats().cooperative, 1);
     assert_int_not_equal(rival_thread, thread);
     assert_int_equal(gettid(), thread);
 }
