@@ -22,6 +22,9 @@ void preempt_regain_p(struct task *task);
 /* Under the scheduler's lock: takes the P of a task that is computing, or failing that asks one to lend it. */
 struct p *preempt_borrow(int64_t now);
 
+/* Under the scheduler's lock: takes the P of a task that is still in a marked call for which it hurried a look. */
+struct p *preempt_take_marked(int64_t now);
+
 /* Sysmon may send a signal that can interrupt a sleep only while the gate is open: while a movable task runs. */
 enum gate { GATE_CLOSED, GATE_OPEN, GATE_SENDING };
 

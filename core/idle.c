@@ -34,15 +34,24 @@ static bool await_wakeup(struct m *m, int64_t deadline)
 
 void m_await_gift(struct m *m)
 {
-    bool must_sleep = m->asleep = !PEEK(m->p);
-    if (!must_sleep) {
+    if (PEEK(m->p)) {
         sched_unlock();
         return;
     }
-    /* Before the unlock, which may wake a thread onto this CPU: no handler of the program's runs without a P. */
-    signal_mask mask = os_signals_set(SIGNALS_ALL);
-    sched_unlock();
-    await_wakeup(m, CEDE_FOREVER);
+    signal_mask mask = os_signals_set(SIGNALS_ALL); /* no handler of the program's runs without a P */
+    for (;;) {
+        m->asleep = !PEEK(m->p);
+        bool must_sleep = m->asleep;
+        POKE(m->at_the_door, must_sleep);
+        sched_unlock();
+        if (!must_sleep) break;
+        await_wakeup(m, CEDE_FOREVER);
+        /* The kernel may have been slow to run this thread, and the P been borrowed meanwhile. */
+        POKE(m->at_the_door, false);
+        fence_light();
+        if (!(LOAD_ACQUIRE(m->notice) & NOTICE_P_IN_DOUBT)) break;
+        sched_lock();
+    }
     if (mask != SIGNALS_ALL) os_signals_set(mask);
 }
 
@@ -123,14 +132,15 @@ static struct p *nap(struct m *m)
 static struct p *watch(bool *needless)
 {
     struct task_list woken = {0};
-    sched.watchers++;
+    BUMP(sched.watchers, 1);
     sched_unlock();
     watch_collect(true, &woken);
     sched_lock();
-    sched.watchers--;
+    BUMP(sched.watchers, -1);
     list_move_all(&sched.woken, &woken);
     if (sched.unmanned || sched_spinners()) return NULL;
     struct p *p = sched.woken.head ? p_take_idle() : NULL;
+    if (!p && !sched.idle) p = preempt_take_marked(os_now());
     if (!p && sched.woken.head) p = preempt_borrow(os_now());
     *needless = !p && !sched.idle;
     return p;

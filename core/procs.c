@@ -47,7 +47,7 @@ void p_stop_spinning(struct p *p)
 void p_make_idle(struct p *p)
 {
     ASSERT_SCHED_LOCKED();
-    p->on_loan = false;
+    p->lender = NULL;
     if (p_is_surplus(p)) {
         p->in_use = false;
     } else {
@@ -113,7 +113,7 @@ void p_dispatch(struct p *p, int64_t now)
     if (source == SOURCE_NONE) {
         p_make_idle(p);
     } else {
-        struct task *task = turns_peek(source);
+        struct task *task = turns_peek(p, source);
         if (task && task->keeps_thread)
             task = turns_take(p, source, now);
         else

@@ -34,7 +34,8 @@ struct m {
     atomic_uint gate;
     atomic_bool signal_sent;
     atomic_bool put_off;
-    atomic_uint blocking_calls;
+    atomic_bool at_the_door; /* it slept for a P, and will look at its notice before it uses one */
+    _Atomic uint64_t blocking_calls;
     uint64_t urged_turn;
     int64_t urged_at_cpu_time;
     atomic_int urge_timer; /* negative until it has one */
@@ -73,13 +74,15 @@ struct p {
     uint16_t id;
     bool spinning; /* it is counted in sched.searching; its holder writes this */
     _Atomic uint64_t steals;
+    _Atomic uint64_t hurried_call; /* see cede_blocking_begin */
 
     struct timer_heap timers OWN_CACHE_LINE;
 
     /* Under the scheduler's lock. */
     struct p *next OWN_CACHE_LINE; /* among the idle or the unmanned */
     bool in_use;                   /* false for a surplus P, once it has been given up */
-    bool on_loan;
+    struct task *lender;           /* whose turn goes on when the tasks that woke are done */
+    int64_t lent_at;
     int64_t unmanned_since;
     struct turn turn;
 };
@@ -122,7 +125,8 @@ struct sched {
     int unmanned_count;
     bool procs_set_by_user;
 
-    int ms, free_ms, watchers;
+    int ms, free_ms;
+    atomic_int watchers;
     struct m *napper;
     bool cannot_create_ms; /* the last try failed, or this one is stuck */
     int creating_thread;   /* the spawner, while it is in pthread_create; else 0 */
@@ -208,13 +212,21 @@ void procs_serve_woken(void);
 
 /* ---- turns.c: which queue a P serves next. All under the scheduler's lock. ---- */
 
-enum source { SOURCE_NONE, SOURCE_PROMPT, SOURCE_READY, SOURCE_RETURNING, SOURCE_INTERRUPTED, SOURCE_SPENT };
+enum source {
+    SOURCE_NONE,
+    SOURCE_PROMPT,
+    SOURCE_READY,
+    SOURCE_LENDER,
+    SOURCE_RETURNING,
+    SOURCE_INTERRUPTED,
+    SOURCE_SPENT
+};
 enum ending { ENDING_LENT, ENDING_SPENT, ENDING_YIELDED };
 
 enum source turns_choose(struct p *p, int64_t now);
 
 /* The task that turns_take would return, or null where it would fill the P's run queue. */
-struct task *turns_peek(enum source source);
+struct task *turns_peek(struct p *p, enum source source);
 
 struct task *turns_take(struct p *p, enum source source, int64_t now);
 
@@ -307,3 +319,4 @@ int watch_open(void);
 /* Collects the tasks whose timers or fds are ready; if `block`, it waits for some, or for watch_ring. */
 void watch_collect(bool block, struct task_list *woken);
 void watch_ring(void);
+_Noreturn void watch_report_closed_fd(void);

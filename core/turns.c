@@ -1,7 +1,7 @@
 /* Which queue a P serves next, and what a turn is charged.
  *
- * The order is: tasks that woke, and the P's own queue; tasks interrupted in their first slice; the lender, if the P
- * is on loan; the shared ready queue; tasks that have used up a slice. So that no class shuts out another, each of
+ * The order is: tasks that woke, and the P's own queue; the lender, if the P is on loan; tasks interrupted in their
+ * first slice; the shared ready queue; tasks that have used up a slice. So that no class shuts out another, each of
  * the shared queues is served out of turn once it has been passed over for about a slice. */
 #include "core/sched.h"
 #include "core/settings.h"
@@ -37,17 +37,20 @@ static void turn_begin(struct p *p, struct task *task, int64_t now)
     p->turn = (struct turn){m, PEEK(m->turn) + !has_thread, now, now + DISPLACEABLE_AFTER, TURN_FRESH};
 }
 
+static int64_t patience(void)
+{
+    return max64(settings.slice / PEEK(sched.proc_count), CEDE_MS);
+}
+
 static bool is_overdue(const struct class_queue *queue, int64_t now)
 {
     return queue->due && queue->due <= now;
 }
 
-enum source turns_choose(struct p *p, int64_t now)
+static enum source most_overdue(int64_t now)
 {
-    ASSERT_SCHED_LOCKED();
     struct class_queue *queues[] = {
         [SOURCE_READY] = &sched.ready, [SOURCE_INTERRUPTED] = &sched.interrupted, [SOURCE_SPENT] = &sched.spent};
-    int64_t patience = max64(settings.slice / PEEK(sched.proc_count), CEDE_MS);
     enum source overdue = SOURCE_NONE;
     for (enum source source = SOURCE_READY; source <= SOURCE_SPENT; source++) {
         struct class_queue *queue = queues[source];
@@ -55,14 +58,46 @@ enum source turns_choose(struct p *p, int64_t now)
         if (!queue->tasks.head)
             queue->due = 0;
         else if (!queue->due)
-            queue->due = now + patience;
+            queue->due = now + patience();
         if (is_overdue(queue, now) && (!overdue || queue->due < queues[overdue]->due)) overdue = source;
     }
-    if (overdue) return overdue;
+    return overdue;
+}
+
+/* Where a queued task stands: in which queue, and after whom. */
+struct place {
+    enum source source;
+    struct task *before;
+};
+
+/* SOURCE_NONE if another P has taken it. Both searches are short: see handoff_borrow and queue_computing. */
+static struct place find_lender(struct p *p)
+{
+    struct task *before = NULL, *task = sched.spent.tasks.head;
+    for (; task && task->standing == STANDING_LENDER; before = task, task = task->next)
+        if (task == p->lender) return (struct place){SOURCE_SPENT, before};
+    for (before = NULL, task = sched.interrupted.tasks.head; task; before = task, task = task->next)
+        if (task == p->lender) return (struct place){SOURCE_INTERRUPTED, before};
+    return (struct place){SOURCE_NONE, NULL};
+}
+
+static bool loan_is_overdue(struct p *p, int64_t now)
+{
+    return p->lender && now - p->lent_at >= max64(settings.slice, CEDE_MS);
+}
+
+enum source turns_choose(struct p *p, int64_t now)
+{
+    ASSERT_SCHED_LOCKED();
+    if (p->lender && !find_lender(p).source) p->lender = NULL;
+    /* The lender may still be running adrift, so no other long turn starts until it has finished its own. */
+    enum source overdue = most_overdue(now);
+    if (p->lender ? loan_is_overdue(p, now) : overdue) return p->lender ? SOURCE_LENDER : overdue;
 
     bool prompt = sched.woken.head || runq_length(&p->runq);
     if (sched.returning.head && !(prompt && returning_ran_last)) return SOURCE_RETURNING;
     if (prompt) return SOURCE_PROMPT;
+    if (p->lender) return SOURCE_LENDER;
     if (sched.interrupted.tasks.head) return SOURCE_INTERRUPTED;
     struct task *spent = sched.spent.tasks.head;
     if (spent && spent->standing == STANDING_LENDER) return SOURCE_SPENT;
@@ -84,8 +119,9 @@ static struct task_list *list_of(enum source source)
     }
 }
 
-struct task *turns_peek(enum source source)
+struct task *turns_peek(struct p *p, enum source source)
 {
+    if (source == SOURCE_LENDER) return p->lender;
     return list_of(source) ? list_of(source)->head : NULL;
 }
 
@@ -97,11 +133,12 @@ static void pull_share(struct p *p, struct task_list *own, struct task_list *sha
 
 static void resume_computing(struct p *p, struct task *task, struct class_queue *queue, int64_t now)
 {
-    bool sheltered = is_overdue(queue, now) && (p->on_loan || sched.woken.head || list_count(&p->runq.woken));
+    bool sheltered = p->lender ? loan_is_overdue(p, now)
+                               : is_overdue(queue, now) && (sched.woken.head || list_count(&p->runq.woken));
     p->turn.began = now - task->fiber->charged;
     p->turn.displaceable_from = sheltered ? now + min64(SHELTER, settings.slice) : now;
     p->turn.origin = queue == &sched.spent ? TURN_FROM_SPENT : TURN_RESUMED;
-    p->on_loan = false;
+    p->lender = NULL;
     queue->due = 0;
     p_spill(p);
     if (--sched.computing) return;
@@ -111,13 +148,12 @@ static void resume_computing(struct p *p, struct task *task, struct class_queue 
     list_move_all(&sched.ready.tasks, &sched.spent.tasks);
 }
 
-/* Takes the task that follows `before`. */
-static struct task *take_task(struct p *p, enum source source, struct task *before, int64_t now)
+static struct task *take_task(struct p *p, struct place place, int64_t now)
 {
-    struct task *task = list_remove_after(list_of(source), before);
+    struct task *task = list_remove_after(list_of(place.source), place.before);
     turn_begin(p, task, now);
     if (task->standing >= STANDING_COMPUTING)
-        resume_computing(p, task, source == SOURCE_SPENT ? &sched.spent : &sched.interrupted, now);
+        resume_computing(p, task, place.source == SOURCE_SPENT ? &sched.spent : &sched.interrupted, now);
     task->standing = STANDING_NONE;
     return task;
 }
@@ -126,9 +162,10 @@ struct task *turns_take(struct p *p, enum source source, int64_t now)
 {
     ASSERT_SCHED_LOCKED();
     returning_ran_last = source == SOURCE_RETURNING;
-    if (list_of(source)) return take_task(p, source, NULL, now);
+    if (source == SOURCE_LENDER) return take_task(p, find_lender(p), now);
+    if (list_of(source)) return take_task(p, (struct place){source, NULL}, now);
     pull_share(p, &p->runq.woken, &sched.woken);
-    if (source == SOURCE_READY || (PEEK(p->look_around) && !p->on_loan)) {
+    if (source == SOURCE_READY || (PEEK(p->look_around) && !p->lender)) {
         pull_share(p, &p->runq.ready, &sched.ready.tasks);
         sched.ready.due = 0;
     }
@@ -140,7 +177,7 @@ struct task *turns_take_with_thread(struct p *p, int64_t now)
 {
     for (enum source source = SOURCE_RETURNING; sched.queued_threads && source <= SOURCE_SPENT; source++)
         for (struct task *before = NULL, *task = list_of(source)->head; task; before = task, task = task->next)
-            if (task->keeps_thread) return take_task(p, source, before, now);
+            if (task->keeps_thread) return take_task(p, (struct place){source, before}, now);
     return NULL;
 }
 
@@ -176,7 +213,8 @@ void turns_end(struct p *p, struct task *task, enum ending ending, bool keeps_th
     }
     p_spill(p);
     if (ending == ENDING_LENT) {
-        p->on_loan = true;
+        if (!p->lender) p->lent_at = now;
+        p->lender = task;
         queue_computing(task, from_spent ? &sched.spent : &sched.interrupted,
                         from_spent ? STANDING_LENDER : STANDING_COMPUTING, used);
         return;

@@ -24,6 +24,11 @@ int watch_open(void)
     return 0;
 }
 
+void watch_report_closed_fd(void)
+{
+    report_fatal("the program has closed a file descriptor of the runtime's");
+}
+
 void watch_ring(void)
 {
     os_bell_ring(bell);
@@ -32,7 +37,6 @@ void watch_ring(void)
 void watch_collect(bool block, struct task_list *woken)
 {
     struct poll_event events[POLL_BATCH];
-    if (block && os_poller_wait(poller, events, true) < 0)
-        report_fatal("the program has closed a file descriptor of the runtime's");
+    if (block && os_poller_wait(poller, events, true) < 0) watch_report_closed_fd();
     timers_answer_alarm(os_now(), woken);
 }

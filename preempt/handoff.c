@@ -9,6 +9,11 @@
 /* Each task that is displaced in its first slice takes a thread. */
 enum { INTERRUPTED_MOST = 32 };
 
+static bool is_outside(struct m *m, struct task *task)
+{
+    return LOAD_ACQUIRE(m->at_the_door) || !LOAD_ACQUIRE(task->inside);
+}
+
 /* The P's task, which will not touch the P again without the lock; or null. */
 static struct task *hold_outside(struct p *p, bool even_in_section)
 {
@@ -16,11 +21,11 @@ static struct task *hold_outside(struct p *p, bool even_in_section)
     struct m *m = PEEK(p->m);
     uint64_t turn = LOAD_ACQUIRE(m->turn);
     struct task *task = PEEK(m->task);
-    if (!task || turn != p->turn.number || PEEK(task->inside)) return NULL;
+    if (!task || turn != p->turn.number || !is_outside(m, task)) return NULL;
     atomic_fetch_or(&m->notice, NOTICE_P_IN_DOUBT);
     os_fence_heavy();
     /* If the turn has changed, `task` may be outside the runtime on some other M. */
-    if (!LOAD_ACQUIRE(task->inside) && (even_in_section || !PEEK(task->off_depth)) && LOAD_ACQUIRE(m->turn) == turn)
+    if (is_outside(m, task) && (even_in_section || !PEEK(task->off_depth)) && LOAD_ACQUIRE(m->turn) == turn)
         return task;
     atomic_fetch_and(&m->notice, ~NOTICE_P_IN_DOUBT);
     return NULL;
@@ -40,26 +45,41 @@ static void withdraw_request(struct m *m)
     POKE(m->put_off, false);
 }
 
-bool handoff_from_sleeper(struct p *p, uintptr_t futex, int64_t now)
+bool handoff_from_sleeper(struct p *p)
 {
-    if (!hold_outside(p, true)) return false;
+    if (PEEK(PEEK(p->m)->at_the_door) || !hold_outside(p, true)) return false;
     withdraw_request(PEEK(p->m));
     set_adrift(p);
+    POKE(p->hurried_call, 0);
     COUNT(handoffs);
-    rescue_lock_holders(futex);
-    p_dispatch(p, now);
     return true;
 }
 
-void handoff_backstop(struct p *p, int64_t now)
+bool handoff_from_hurried_call(struct p *p, int64_t now)
+{
+    struct m *m = PEEK(p->m);
+    struct task *task = m ? PEEK(m->task) : NULL;
+    if (!task || !PEEK(task->blocking_depth) || PEEK(p->hurried_call) != PEEK(m->blocking_calls)) return false;
+    turn_observe(p, now);
+    return !PEEK(task->off_depth) && handoff_from_sleeper(p);
+}
+
+struct p *preempt_take_marked(int64_t now)
+{
+    FOR_EACH_P (p)
+        if (PEEK(p->hurried_call) && handoff_from_hurried_call(p, now)) return p;
+    return NULL;
+}
+
+bool handoff_backstop(struct p *p, int64_t now)
 {
     struct task *task = hold_outside(p, false);
-    if (!task) return;
+    if (!task) return false;
     withdraw_request(PEEK(p->m));
     turns_end(p, task, ENDING_SPENT, true, now);
     set_adrift(p);
     COUNT(backstops);
-    p_dispatch(p, now);
+    return true;
 }
 
 bool handoff_borrow(struct p *p, int64_t now)

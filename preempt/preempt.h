@@ -46,11 +46,12 @@ void preempt_honour_keeping_thread(struct task *task);
 
 /* ---- handoff.c; under the scheduler's lock ---- */
 
-/* Each takes the P from its task, if that is still in the turn p->turn describes, and finds the P another use. */
-bool handoff_from_sleeper(struct p *p, uintptr_t futex, int64_t now);
-void handoff_backstop(struct p *p, int64_t now);
+/* Each takes the P from its task, if that is still in the turn p->turn describes. The caller must find it a use. */
+bool handoff_from_sleeper(struct p *p);
+bool handoff_from_hurried_call(struct p *p, int64_t now);
+bool handoff_backstop(struct p *p, int64_t now);
 
-/* Takes the P from a computing task for a woken one, or asks for it. The caller must find it a use. */
+/* From a computing task, for a woken one. If it cannot be taken, it is asked for. */
 bool handoff_borrow(struct p *p, int64_t now);
 
 /* ---- rescue.c; under the scheduler's lock ---- */
@@ -60,5 +61,4 @@ void rescue_lock_holders(uintptr_t futex);
 
 /* ---- sysmon.c ---- */
 
-/* A task is about to block while others wait. */
-void sysmon_hurry(void);
+extern struct alarm sysmon_alarm;

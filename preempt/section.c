@@ -1,6 +1,8 @@
 /* Sections in which a task is not preempted, and those in which it says that it may block. */
 #include "preempt/preempt.h"
 
+#define QUICK_CALL (10 * CEDE_US)
+
 /* The calls do nothing on a plain thread, but must match there too. */
 static _Thread_local atomic_uint plain_off_depth, plain_blocking_depth;
 
@@ -28,6 +30,16 @@ void cede_preempt_on(void)
     runtime_leave(self);
 }
 
+/* If others wait, has somebody look in a moment and take the P should this call still be going. That costs a system
+ * call, so after a look that was in vain there is no other until sysmon clears the mark. */
+static void hurry_a_look(struct p *p, struct m *m)
+{
+    if (PEEK(p->hurried_call) || PEEK(sched.idle_count) || !(PEEK(sched.waiting) || runq_length(&p->runq))) return;
+    POKE(p->hurried_call, PEEK(m->blocking_calls));
+    /* A watcher can run the next task itself, which sysmon cannot. */
+    alarm_bring_forward(PEEK(sched.watchers) ? &timer_alarm : &sysmon_alarm, os_now() + QUICK_CALL);
+}
+
 void cede_blocking_begin(void)
 {
     struct task *self = runtime_enter(false);
@@ -38,7 +50,7 @@ void cede_blocking_begin(void)
     BUMP(self->blocking_depth, 1);
     BUMP(self->m->blocking_calls, 1);
     if (UNLIKELY(self->movable)) preempt_close_gate(self->m);
-    if (!PEEK(sched.idle_count) && (PEEK(sched.waiting) || runq_length(&task_p(self)->runq))) sysmon_hurry();
+    hurry_a_look(task_p(self), self->m);
     runtime_leave(self);
 }
 
