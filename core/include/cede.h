@@ -8,6 +8,8 @@
  *  - A task may come back on another thread from a call marked "Waits". errno, the floating-point modes and a C++
  *    exception in flight come with it; thread-locals, pthread locks and a changed signal mask do not. Every other
  *    call keeps the thread, and so does one made with CEDE_NOWAIT, or under cede_lock_thread or cede_blocking_begin.
+ *  - In a task whose group is cancelled, a call marked "Cancellable" does nothing and gives -ECANCELED, at once or
+ *    when the cancellation comes. A call made with CEDE_NOWAIT is not a wait, and goes ahead.
  *  - Locks and wait groups are ready when zeroed, and may not be copied while in use. One of them, or a channel,
  *    may be freed as soon as the last wait on it returns.
  *  - Misuse that cannot return an error aborts, with a line on stderr that names the call. */
@@ -15,9 +17,13 @@
 #define CEDE_H
 
 #include <errno.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+#include <sys/uio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -43,8 +49,14 @@ extern "C" {
 /* The time now. */
 CEDE_API int64_t cede_now(void);
 
-/* Waits for at least ns; not at all if ns <= 0. Returns 0. */
+/* The deadline that lies ns from now; CEDE_FOREVER if that would overflow. */
+CEDE_API int64_t cede_after(int64_t ns);
+
+/* Waits for at least ns; not at all if ns <= 0. Returns 0. Cancellable. */
 CEDE_API int cede_sleep(int64_t ns);
+
+/* Waits until the deadline. Returns 0. Cancellable. */
+CEDE_API int cede_sleep_until(int64_t deadline);
 
 /* ---- Tasks ---- */
 
@@ -74,6 +86,26 @@ CEDE_API int cede_go(cede_fn *fn, void *arg);
 
 /* As cede_go, with options, which may be null. -EINVAL also if the stack size is past 1G. */
 CEDE_API int cede_go_with(cede_fn *fn, void *arg, const cede_opts *opts);
+
+/* The running task's id, which no other task has had; 0 on a plain thread. */
+CEDE_API uint64_t cede_task_id(void);
+
+/* The running task's name, valid until it ends; "" if it has none, and on a plain thread. */
+CEDE_API const char *cede_task_name(void);
+
+/* Names a value that each task, and each plain thread, has its own of. It is ready when zeroed but for `destroy`,
+ * and must last as long as any task that has a value for it:  static cede_local buffer = {.destroy = free}; */
+typedef struct cede_local {
+    /* If not null, it is called as the task ends, in the task, with a value that is not null. It may wait. */
+    void (*destroy)(void *value);
+    uint64_t reserved[3];
+} cede_local;
+
+/* The running task's value; null until it is set. */
+CEDE_API void *cede_local_get(cede_local *local);
+
+/* Sets it. The value before is not destroyed. Returns 0, -EINVAL if local is null, or -ENOMEM. */
+CEDE_API int cede_local_set(cede_local *local, void *value);
 
 /* ---- Giving way ---- */
 
@@ -110,6 +142,7 @@ CEDE_API int cede_unlock_thread(void);
 
 /* Sets the number of Ps, which is how many tasks run at once, to n; 0 only reads it. Returns the number before, or
  * -EINVAL if n is negative or past CEDE_MAX_PROCS. Tasks on surplus Ps are preempted; the call does not wait for that.
+ * Until it is set, here or by CEDE_MAXPROCS, the number follows the CPU affinity and the cgroup's limit.
  */
 CEDE_API int cede_maxprocs(int n);
 
@@ -117,21 +150,26 @@ CEDE_API int cede_maxprocs(int n);
 CEDE_API int cede_numcpu(void);
 
 typedef struct cede_stats {
-    uint64_t tasks;       /* alive now, started or not */
-    uint64_t threads;     /* cede's own, and one for main */
-    uint64_t preemptions; /* asynchronous, of every kind: the sum of the next four */
-    uint64_t kept_thread; /* the signal entered the trampoline, and the task was queued with its thread */
-    uint64_t switched;    /* the signal entered the trampoline, and the thread went on to another task */
-    uint64_t borrowed;    /* a task that woke took the P, without a signal */
-    uint64_t backstops;   /* the signal did not stop the task, so sysmon took the P */
-    uint64_t declined;    /* signals that came where the task could not stop */
-    uint64_t cooperative; /* requests honoured at a yield point */
-    uint64_t handoffs;    /* Ps taken from threads that were blocked */
-    uint64_t steals;      /* times that a P took tasks from another */
-    uint64_t procs;       /* Ps */
-    double cpu_limit;     /* the cgroup's, in CPUs; 0 for none */
-    uint64_t reserved[115];
+    uint64_t tasks;             /* alive now, started or not */
+    uint64_t threads;           /* cede's own, and one for main */
+    uint64_t preemptions;       /* asynchronous, of every kind: the sum of the next four */
+    uint64_t kept_thread;       /* the signal entered the trampoline, and the task was queued with its thread */
+    uint64_t switched;          /* the signal entered the trampoline, and the thread went on to another task */
+    uint64_t borrowed;          /* a task that woke took the P, without a signal */
+    uint64_t backstops;         /* the signal did not stop the task, so sysmon took the P */
+    uint64_t declined;          /* signals that came where the task could not stop */
+    uint64_t cooperative;       /* requests honoured at a yield point */
+    uint64_t handoffs;          /* Ps taken from threads that were blocked */
+    uint64_t steals;            /* times that a P took tasks from another */
+    uint64_t procs;             /* Ps */
+    double cpu_limit;           /* the cgroup's, in CPUs; 0 for none */
+    uint64_t procs_source;      /* where the number of Ps came from: a CEDE_PROCS_FROM_ value */
+    uint64_t throttled_periods; /* in which the cgroup that sets the limit ran out of CPU time */
+    int64_t throttled_ns;       /* and for how long in all */
+    uint64_t reserved[112];
 } cede_stats;
+
+enum { CEDE_PROCS_FROM_AFFINITY, CEDE_PROCS_FROM_CGROUP, CEDE_PROCS_FROM_ENVIRONMENT, CEDE_PROCS_FROM_CALL };
 
 /* Fills *out. Counts run from the start of the process. */
 CEDE_API void cede_read_stats(cede_stats *out);
@@ -172,6 +210,55 @@ CEDE_API void cede_mutex_lock(cede_mutex *m);
 /* Releases the lock. Aborts if it is free. */
 CEDE_API void cede_mutex_unlock(cede_mutex *m);
 
+/* Takes the lock if it is free. Returns 0 or -EBUSY. */
+CEDE_API int cede_mutex_trylock(cede_mutex *m);
+
+/* A lock for many readers or one writer. Waiters get it in the order in which they came, so a reader that takes it
+ * twice can deadlock behind a writer. */
+typedef struct cede_rwlock {
+    uint64_t state;
+    uint64_t reserved;
+} cede_rwlock;
+
+/* Waits for the lock, to read. */
+CEDE_API void cede_rwlock_rdlock(cede_rwlock *l);
+
+/* Waits for the lock, to write. */
+CEDE_API void cede_rwlock_wrlock(cede_rwlock *l);
+
+/* Takes the lock to read if that needs no wait. Returns 0 or -EBUSY. */
+CEDE_API int cede_rwlock_tryrdlock(cede_rwlock *l);
+
+/* Takes the lock to write if it is free. Returns 0 or -EBUSY. */
+CEDE_API int cede_rwlock_trywrlock(cede_rwlock *l);
+
+/* Releases the lock, however it was taken. Aborts if it is free. */
+CEDE_API void cede_rwlock_unlock(cede_rwlock *l);
+
+/* A condition variable. Waiters are woken in order, and never without a cause. */
+typedef struct cede_cond {
+    uint64_t state;
+    uint64_t reserved;
+} cede_cond;
+
+/* Releases m, waits for a signal, and takes m again whatever the result. Returns 0 or -ETIMEDOUT. Cancellable. */
+CEDE_API int cede_cond_wait(cede_cond *c, cede_mutex *m, int64_t deadline);
+
+/* Wakes one waiter, if there is one. */
+CEDE_API void cede_cond_signal(cede_cond *c);
+
+/* Wakes every waiter. */
+CEDE_API void cede_cond_broadcast(cede_cond *c);
+
+typedef struct cede_once {
+    uint64_t state;
+    cede_mutex lock;
+} cede_once;
+
+/* Calls fn(arg) if no call with this `once` has; otherwise waits until that one has returned, which it must.
+ * Returns 0, or -EINVAL if once or fn is null. */
+CEDE_API int cede_once_do(cede_once *once, cede_fn *fn, void *arg);
+
 /* ---- Channels ---- */
 
 typedef struct cede_chan cede_chan;
@@ -181,19 +268,187 @@ typedef struct cede_chan cede_chan;
 CEDE_API cede_chan *cede_chan_new(size_t elem_size, size_t capacity);
 
 /* Waits to copy *elem into the channel. Returns 0; -ETIMEDOUT; -EPIPE once closed; -EINVAL if c is null, or elem
- * is null and elements have a size. On failure nothing was sent. */
+ * is null and elements have a size. On failure nothing was sent. Cancellable. */
 CEDE_API int cede_chan_send(cede_chan *c, const void *elem, int64_t deadline);
 
 /* Waits for an element and copies it to *elem, or drops it if elem is null. Returns 0; -ETIMEDOUT; -EPIPE once
- * closed and empty; -EINVAL if c is null. On failure *elem is unchanged. */
+ * closed and empty; -EINVAL if c is null. On failure *elem is unchanged. Cancellable. */
 CEDE_API int cede_chan_recv(cede_chan *c, void *elem, int64_t deadline);
 
 /* Ends every wait with -EPIPE; elements already in the channel can still be received. Returns 0; -EPIPE the second
  * time; -EINVAL if c is null. */
 CEDE_API int cede_chan_close(cede_chan *c);
 
-/* Frees the channel, which may be null. Aborts if anyone waits on it. */
+/* Adds a reference, so that either of two users may finish last: each calls cede_chan_free. Returns c. */
+CEDE_API cede_chan *cede_chan_ref(cede_chan *c);
+
+/* Drops a reference to the channel, which may be null. The last one frees it, and aborts if anyone waits on it. */
 CEDE_API void cede_chan_free(cede_chan *c);
+
+/* How many elements the channel holds at the moment; 0 if c is null. */
+CEDE_API size_t cede_chan_len(const cede_chan *c);
+
+/* How many it can hold; 0 if c is null. */
+CEDE_API size_t cede_chan_cap(const cede_chan *c);
+
+enum { CEDE_RECV = 1, CEDE_SEND = 2 };
+
+typedef struct cede_case {
+    cede_chan *chan;      /* a case with a null channel is never ready */
+    int op;               /* CEDE_RECV or CEDE_SEND */
+    void *elem;           /* as for cede_chan_recv or cede_chan_send */
+    int result;           /* of the case that ran: 0 or -EPIPE */
+    uint64_t reserved[6]; /* the call keeps its own records here, so two calls at once need two arrays */
+} cede_case;
+
+/* Waits until a case can run, and runs it; among several that can, each is as likely. A channel may appear in more
+ * than one. Returns the case's index; -ETIMEDOUT; -EINVAL for a bad case, or n past INT_MAX. Cancellable, except that
+ * a case which receives from cede_cancel_chan runs instead. */
+CEDE_API int cede_select(cede_case *cases, size_t n, int64_t deadline);
+
+/* ---- Timers ---- */
+
+/* A channel that gets one element at the deadline: the time then, as an int64_t. Free it with cede_chan_free, which
+ * stops it. Returns null when out of memory, or when the runtime cannot start. */
+CEDE_API cede_chan *cede_timer_new(int64_t deadline);
+
+/* Likewise, but it gets an element every `period`. It holds one; the ticks that a slow receiver misses are dropped.
+ * Returns null also if period <= 0. */
+CEDE_API cede_chan *cede_ticker_new(int64_t period);
+
+/* Sets when a timer or a ticker next fires; CEDE_FOREVER stops it. An element not yet received is dropped.
+ * Returns 0, -ENOMEM, or -EINVAL if the channel is neither. */
+CEDE_API int cede_timer_reset(cede_chan *timer, int64_t deadline);
+
+/* ---- Groups ---- */
+
+/* Tasks that are waited for, and cancelled, together. Cancellation lasts, and never stops a task that is running:
+ * it makes its cancellable calls fail. */
+typedef struct cede_group cede_group;
+
+/* Returns 0, or an error, which cancels the group. */
+typedef int cede_group_fn(void *arg);
+
+typedef struct cede_group_opts {
+    /* The most tasks alive at once; 0 for any number. */
+    size_t limit;
+    /* When the group is cancelled; 0 for never. */
+    int64_t deadline;
+    uint64_t reserved[6];
+} cede_group_opts;
+
+/* A new group; opts may be null. One made by a task of another group, outside a shield, is cancelled with that one.
+ * Returns null when out of memory, or when the runtime cannot start. */
+CEDE_API cede_group *cede_group_new(const cede_group_opts *opts);
+
+/* Starts fn(arg) as a task of the group; what that task starts with cede_go is in no group. Waits only if the group is
+ * at its limit, and is then cancellable. Returns 0; -ETIMEDOUT; -ECANCELED if the group is cancelled; an error of
+ * cede_go. */
+CEDE_API int cede_group_go(cede_group *g, cede_group_fn *fn, void *arg, int64_t deadline);
+
+/* As cede_group_go, with the options of cede_go_with. */
+CEDE_API int cede_group_go_with(cede_group *g, cede_group_fn *fn, void *arg, const cede_opts *opts, int64_t deadline);
+
+/* Waits until the group has no task. Returns 0 or the first error that one returned, with -ETIMEDOUT in place of an
+ * -ECANCELED that the group's own deadline caused. At `deadline` it returns -ETIMEDOUT, and the tasks go on. */
+CEDE_API int cede_group_wait(cede_group *g, int64_t deadline);
+
+/* Cancels the group, and those nested in it. */
+CEDE_API void cede_group_cancel(cede_group *g);
+
+/* Cancels the group, which may be null, waits for its tasks, and frees it. Aborts in one of the group's own tasks. */
+CEDE_API void cede_group_free(cede_group *g);
+
+/* A channel that is closed when the group is cancelled. Only receive from it. It lasts as long as the group. */
+CEDE_API cede_chan *cede_group_cancel_chan(cede_group *g);
+
+/* That channel of the running task's group; null, which is never ready, outside a group or inside a shield. */
+CEDE_API cede_chan *cede_cancel_chan(void);
+
+/* Whether the running task's group is cancelled; false inside a shield. Cheap enough for a tight loop. */
+CEDE_API bool cede_canceled(void);
+
+/* Begins a shield, for clean-up: inside it the task does not see cancellation. Shields nest. */
+CEDE_API void cede_shield_begin(void);
+
+/* Ends a shield. Aborts if there is none. */
+CEDE_API void cede_shield_end(void);
+
+/* ---- File descriptors ----
+ * These calls take any fd, blocking or not, and never change its flags. Only the task waits, unless the fd cannot be
+ * polled, as a regular file cannot: then its thread blocks, past any deadline, and other tasks get the P. Writes raise
+ * no SIGPIPE. Besides the errors named, each gives those of its system call. */
+
+/* Waits until it can read something, and reads up to n bytes. Returns how many, 0 at end of file, or -ETIMEDOUT.
+ * Cancellable. */
+CEDE_API ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline);
+
+/* Waits until it has read n bytes. Returns n; fewer only if cut short, and then the next call says why, with 0 for
+ * end of file. Cancellable. */
+CEDE_API ssize_t cede_read_full(int fd, void *buf, size_t n, int64_t deadline);
+
+/* Waits until it has written n bytes. Returns n; fewer only if cut short, and then the next call says why.
+ * Cancellable. */
+CEDE_API ssize_t cede_write(int fd, const void *buf, size_t n, int64_t deadline);
+
+/* As cede_write, from `count` buffers in turn. Waits. Cancellable. */
+CEDE_API ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t deadline);
+
+/* Waits for any of `events`, such as POLLIN and POLLOUT. Returns those that are ready now, as poll does, with POLLERR
+ * and POLLHUP; -ETIMEDOUT; -EBADF. Cancellable. */
+CEDE_API int cede_wait_fd(int fd, int events, int64_t deadline);
+
+/* Waits as poll does. Returns how many have `revents`; -ETIMEDOUT; -EBADF if cede_close closes one meanwhile; -ENOMEM.
+ * Cancellable. */
+CEDE_API int cede_poll(struct pollfd *fds, size_t n, int64_t deadline);
+
+/* Closes the fd; whoever waits on it gets -EBADF. With no waiter, plain close is safe too. Returns 0 or close's error.
+ */
+CEDE_API int cede_close(int fd);
+
+/* ---- Networks ----
+ * A network is "tcp", "udp" (each with 4 or 6 after it for one IP version), "unix", "unixgram" or "unixpacket". An IP
+ * address is "127.0.0.1:8080", "[::1]:8080" or "example.org:443", with a port in digits. With no host, ":8080", one
+ * listens on every interface and dials this machine. A Unix address is a path, or "@name" in the abstract namespace.
+ * Anything else is -EINVAL. The fds are ordinary ones, non-blocking and close-on-exec; TCP's have TCP_NODELAY. */
+
+/* Errors of name look-up, beyond any errno value: the name has no address; or there was no answer. */
+#define CEDE_ENOHOST 5001
+#define CEDE_ELOOKUP 5002
+
+/* Room for any address as text, with its terminating zero. */
+#define CEDE_ADDRESS_MAX 128
+
+/* Binds a socket, and listens if the network has connections. Port 0 picks a free one. Returns the fd. */
+CEDE_API int cede_listen(const char *network, const char *address);
+
+/* Waits for a connection to the address, trying each that a name has. Returns the fd, or -ETIMEDOUT. Cancellable. */
+CEDE_API int cede_dial(const char *network, const char *address, int64_t deadline);
+
+/* Waits for a connection. Returns its fd; -ETIMEDOUT; at the fd limit, -EMFILE or -ENFILE. Cancellable. */
+CEDE_API int cede_accept(int fd, int64_t deadline);
+
+/* Waits for a message, as recvmsg does. Returns its length, or -ETIMEDOUT. Cancellable. */
+CEDE_API ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline);
+
+/* Waits to send a message, as one sendmsg does. Returns the bytes sent, or -ETIMEDOUT. Cancellable. */
+CEDE_API ssize_t cede_sendmsg(int fd, const struct msghdr *message, int flags, int64_t deadline);
+
+/* Waits for a datagram, and writes its sender as text to `from`, unless that is null. Returns its length, cut to n.
+ * Cancellable. */
+CEDE_API ssize_t cede_read_from(int fd, void *buf, size_t n, char from[CEDE_ADDRESS_MAX], int64_t deadline);
+
+/* Waits to send a datagram to the address. Returns n. Cancellable. */
+CEDE_API ssize_t cede_write_to(int fd, const void *buf, size_t n, const char *to, int64_t deadline);
+
+/* Writes the socket's own address as text, in the form that cede_dial takes. Returns 0. */
+CEDE_API int cede_local_address(int fd, char text[CEDE_ADDRESS_MAX]);
+
+/* Writes the address of the socket's peer likewise. Returns 0. */
+CEDE_API int cede_peer_address(int fd, char text[CEDE_ADDRESS_MAX]);
+
+/* The text of any error that a call returned, with either sign. It lasts for ever. */
+CEDE_API const char *cede_strerror(int error);
 
 /* ---- errno ---- */
 

@@ -1,0 +1,15 @@
+/* Making a system call on an fd, and waiting in the poller whenever it would block. All of this is called outside
+ * the runtime, from a task or a plain thread. */
+#pragma once
+
+#include "core/base.h"
+
+/* One try at a call that does not block. Gives its result, -EAGAIN if it must wait for the fd, or another error. */
+typedef ssize_t fd_attempt(int fd, void *context);
+
+/* Tries until the result is neither -EAGAIN nor -EINTR, waiting for `events` in between. Its own errors are
+ * -ETIMEDOUT, -ECANCELED, -EBADF after cede_close, and those of the poller. It is a yield point. */
+ssize_t fd_retry(int fd, int events, fd_attempt *attempt, void *context, int64_t deadline);
+
+/* Call with each fd that cede has just made, before any other use. `is_tcp`: it is, or will be, a TCP connection. */
+void fd_adopt(int fd, bool is_tcp);
