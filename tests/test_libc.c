@@ -19,6 +19,8 @@ static void keep_errno(uint64_t *random, storm_round *meanwhile)
 {
     int value = random_errno(random);
     errno = value;
+    /* Its result replaces errno's address, which clang would push as padding: no point below that would be safe. */
+    random_next(random);
     meanwhile(random);
     assert_int_equal(errno, value);
 }
