@@ -16,6 +16,8 @@
 /* Atomic accesses that order nothing. */
 #define PEEK(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
 #define POKE(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_relaxed)
+/* A glance at a plain field that a lock guards; the answer is only a hint. */
+#define GLIMPSE(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 /* For a counter that has one writer at a time. */
 #define BUMP(atomic, by) POKE(atomic, PEEK(atomic) + (by))
 
@@ -40,6 +42,21 @@ static inline int64_t max64(int64_t a, int64_t b)
 {
     return a > b ? a : b;
 }
+
+/* For a time, which is never negative, and a duration. */
+static inline int64_t add_saturating(int64_t time, int64_t duration)
+{
+    int64_t sum;
+    return __builtin_add_overflow(time, duration, &sum) ? CEDE_FOREVER : sum;
+}
+
+/* malloc and its kin report through errno, which no call of cede's may change. */
+#define KEEPING_ERRNO(statement)                                                                                       \
+    do {                                                                                                               \
+        int errno_before = *cede_errno_location();                                                                     \
+        statement;                                                                                                     \
+        *cede_errno_location() = errno_before;                                                                         \
+    } while (0)
 
 /* Fibonacci hashing, to a number below 2^bits. */
 static inline size_t hash_bits(uint64_t value, int bits)

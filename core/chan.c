@@ -2,47 +2,53 @@
 
 #include <stdlib.h>
 
-cede_chan *cede_chan_new(size_t elem_size, size_t capacity)
+cede_chan *chan_new(size_t elem_size, size_t capacity, size_t extra)
 {
     size_t size;
-    if (__builtin_mul_overflow(elem_size, capacity, &size) || __builtin_add_overflow(size, sizeof(cede_chan), &size))
+    if (__builtin_mul_overflow(elem_size, capacity, &size) ||
+        __builtin_add_overflow(size, sizeof(cede_chan) + extra, &size))
         return NULL;
-    int saved_errno = errno;
-    cede_chan *chan = malloc(size);
-    errno = saved_errno;
-    if (chan) *chan = (cede_chan){.elem_size = elem_size, .capacity = capacity};
+    cede_chan *chan;
+    KEEPING_ERRNO(chan = malloc(size));
+    if (chan) *chan = (cede_chan){.elem_size = elem_size, .capacity = capacity, .references = 1};
     return chan;
 }
 
+cede_chan *cede_chan_new(size_t elem_size, size_t capacity)
+{
+    return chan_new(elem_size, capacity, 0);
+}
+
 /* Called with the lock, which it drops. */
-ALWAYS_INLINE int wait_in(cede_chan *chan, struct waiter **queue, void *elem, struct task *self, int64_t deadline)
+ALWAYS_INLINE int wait_in(cede_chan *chan, void *elem, bool sending, struct task *self, int64_t deadline)
 {
     if (deadline_has_passed(deadline)) {
         lock_release(&chan->lock);
         return -ETIMEDOUT;
     }
+    struct waiter **queue = sending ? &chan->senders : &chan->receivers;
     struct wait wait;
     struct waiter waiter = {.wait = &wait, .data = elem};
-    wait_init(&wait, self, deadline);
+    wait_init(&wait, self, sending ? WAIT_SEND : WAIT_RECEIVE, deadline);
     waiters_push(queue, &waiter);
     lock_release(&chan->lock);
-    int result = wait_park(&wait, self, deadline);
-    if (UNLIKELY(result == -ETIMEDOUT)) {
-        lock_acquire(&chan->lock);
-        if (waiter.next) waiters_remove(queue, &waiter);
-        lock_release(&chan->lock);
-    }
+    int result = wait_park(&wait, self);
+    if (UNLIKELY(wait_was_cut_short(result))) waiters_leave(queue, &waiter, &chan->lock);
     return result;
 }
 
 ALWAYS_INLINE int transfer(cede_chan *chan, void *elem, bool sending, int64_t deadline)
 {
     struct task *self = runtime_enter_until(deadline);
+    if (UNLIKELY(is_canceled(self, deadline))) {
+        runtime_leave(self);
+        return -ECANCELED;
+    }
     struct wait *partner = NULL;
     lock_acquire(&chan->lock);
     int result = sending ? chan_try_send(chan, elem, &partner) : chan_try_recv(chan, elem, &partner);
     if (result == -EAGAIN) {
-        result = wait_in(chan, sending ? &chan->senders : &chan->receivers, elem, self, deadline);
+        result = wait_in(chan, elem, sending, self, deadline);
     } else {
         lock_release(&chan->lock);
         if (partner) wait_wake(partner, self);
@@ -63,27 +69,48 @@ int cede_chan_recv(cede_chan *chan, void *elem, int64_t deadline)
     return transfer(chan, elem, false, deadline);
 }
 
+int chan_close(cede_chan *chan, struct wake_batch *batch)
+{
+    lock_acquire(&chan->lock);
+    int result = chan->closed ? -EPIPE : 0;
+    __atomic_store_n(&chan->closed, true, __ATOMIC_RELEASE);
+    waiters_claim_all(&chan->receivers, -EPIPE, batch);
+    waiters_claim_all(&chan->senders, -EPIPE, batch);
+    lock_release(&chan->lock);
+    return result;
+}
+
 int cede_chan_close(cede_chan *chan)
 {
     if (!chan) return -EINVAL;
     struct task *self = runtime_enter(false);
     struct wake_batch batch = {0};
-    lock_acquire(&chan->lock);
-    int result = chan->closed ? -EPIPE : 0;
-    chan->closed = true;
-    waiters_claim_all(&chan->receivers, -EPIPE, &batch);
-    waiters_claim_all(&chan->senders, -EPIPE, &batch);
-    lock_release(&chan->lock);
+    int result = chan_close(chan, &batch);
     wait_wake_all(&batch, self);
     runtime_leave(self);
     return result;
 }
 
+cede_chan *cede_chan_ref(cede_chan *chan)
+{
+    if (chan) atomic_fetch_add_explicit(&chan->references, 1, memory_order_relaxed);
+    return chan;
+}
+
 void cede_chan_free(cede_chan *chan)
 {
-    if (!chan) return;
+    if (!chan || atomic_fetch_sub(&chan->references, 1) > 1) return;
+    if (chan->is_timer) cede_timer_reset(chan, CEDE_FOREVER);
     if (chan->receivers || chan->senders) report_fatal("cede_chan_free: the channel still has waiters");
-    int saved_errno = errno;
-    free(chan);
-    errno = saved_errno;
+    KEEPING_ERRNO(free(chan));
+}
+
+size_t cede_chan_len(const cede_chan *chan)
+{
+    return chan ? GLIMPSE(chan->count) : 0;
+}
+
+size_t cede_chan_cap(const cede_chan *chan)
+{
+    return chan ? chan->capacity : 0;
 }

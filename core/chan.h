@@ -9,11 +9,26 @@
 struct cede_chan {
     struct lock lock;
     bool closed;
+    bool is_timer; /* see chan_timer.c */
     size_t elem_size, capacity;
     size_t count, first;
     struct waiter *receivers, *senders; /* their data is the element */
+    atomic_size_t references;
     char buffer[];
 };
+
+/* With `extra` bytes after the buffer. */
+cede_chan *chan_new(size_t elem_size, size_t capacity, size_t extra);
+
+/* Inside the runtime. Returns 0, or -EPIPE if it was closed already. */
+int chan_close(cede_chan *chan, struct wake_batch *batch);
+
+/* Whether a cancellable call with this deadline must fail. `self` may be null. */
+static inline bool is_canceled(struct task *self, int64_t deadline)
+{
+    if (!self || LIKELY(!self->fiber->cancel)) return false;
+    return deadline > CEDE_NOWAIT && __atomic_load_n(&self->fiber->cancel->closed, __ATOMIC_ACQUIRE);
+}
 
 ALWAYS_INLINE void chan_copy(const cede_chan *chan, void *to, const void *from)
 {

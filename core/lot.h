@@ -5,7 +5,7 @@
 #include "core/wait.h"
 
 /* Added to the address, so that a late look for a freed object never finds the waiters of another kind in its place. */
-enum lot_kind { LOT_MUTEX, LOT_WAIT_GROUP };
+enum lot_kind { LOT_MUTEX, LOT_WAIT_GROUP, LOT_RWLOCK, LOT_COND };
 
 struct lot_waiter {
     struct waiter waiter;

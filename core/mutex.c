@@ -5,6 +5,8 @@
  * stores, issues the light fence and looks at the bucket. So either the waiter gets the lock or it is woken. A woken
  * waiter stays first in the queue and the bucket is disarmed meanwhile, so one is on its way at a time and a busy
  * holder is not slowed by the rest. */
+#include "core/mutex.h"
+
 #include "core/lot.h"
 
 #define PASSED_OVER_AT_MOST CEDE_MS
@@ -69,9 +71,9 @@ static void wait_for(cede_mutex *mutex, struct task *self)
     bool is_first = !lot_first(key);
     lot_push(key, &waiter.place, &wait);
     while (!is_first || !take_or_arm(mutex, bucket)) {
-        wait_init(&wait, self, CEDE_FOREVER);
+        wait_init(&wait, self, WAIT_MUTEX, CEDE_FOREVER);
         lock_release(&bucket->lock);
-        if (wait_park(&wait, self, CEDE_FOREVER) == WOKEN_AS_OWNER) return;
+        if (wait_park(&wait, self) == WOKEN_AS_OWNER) return;
         bool starving = os_now() - since > PASSED_OVER_AT_MOST;
         lock_acquire(&bucket->lock);
         waiter.on_its_way = false;
@@ -96,9 +98,8 @@ void cede_mutex_lock(cede_mutex *mutex)
 }
 
 /* The mutex may be touched only if it has a waiter, which shows that it still exists. */
-static NOINLINE void wake_first(cede_mutex *mutex)
+static NOINLINE void wake_first(cede_mutex *mutex, struct task *self)
 {
-    struct task *self = runtime_enter(false);
     uintptr_t key = lot_key(mutex, LOT_MUTEX);
     struct lot_bucket *bucket = lot_bucket(key);
     struct wait *wait = NULL;
@@ -114,13 +115,47 @@ static NOINLINE void wake_first(cede_mutex *mutex)
     }
     lock_release(&bucket->lock);
     if (wait) wait_wake(wait, self);
+}
+
+/* Says whether there may be a waiter to wake. */
+ALWAYS_INLINE bool release(cede_mutex *mutex, const char *call)
+{
+    if (UNLIKELY(!PEEK(*word(mutex)))) report_fatal("%s: the mutex is not locked", call);
+    STORE_RELEASE(*word(mutex), 0);
+    fence_light();
+    return PEEK(lot_bucket(lot_key(mutex, LOT_MUTEX))->armed);
+}
+
+void mutex_unlock_inside(cede_mutex *mutex, struct task *self, const char *call)
+{
+    if (release(mutex, call)) wake_first(mutex, self);
+}
+
+static NOINLINE void enter_and_wake_first(cede_mutex *mutex)
+{
+    struct task *self = runtime_enter(false);
+    wake_first(mutex, self);
     runtime_leave(self);
 }
 
 void cede_mutex_unlock(cede_mutex *mutex)
 {
-    if (UNLIKELY(!PEEK(*word(mutex)))) report_fatal("cede_mutex_unlock: the mutex is not locked");
-    STORE_RELEASE(*word(mutex), 0);
-    fence_light();
-    if (UNLIKELY(PEEK(lot_bucket(lot_key(mutex, LOT_MUTEX))->armed))) wake_first(mutex);
+    if (UNLIKELY(release(mutex, __func__))) enter_and_wake_first(mutex);
+}
+
+int cede_mutex_trylock(cede_mutex *mutex)
+{
+    return try_take(mutex) ? 0 : -EBUSY;
+}
+
+int cede_once_do(cede_once *once, cede_fn *fn, void *arg)
+{
+    if (!once || !fn) return -EINVAL;
+    _Atomic uint64_t *done = (_Atomic uint64_t *)&once->state;
+    if (LIKELY(LOAD_ACQUIRE(*done))) return 0;
+    cede_mutex_lock(&once->lock);
+    if (!PEEK(*done)) fn(arg);
+    STORE_RELEASE(*done, true);
+    cede_mutex_unlock(&once->lock);
+    return 0;
 }

@@ -68,6 +68,7 @@ struct p {
     struct task_cache tasks OWN_CACHE_LINE;
     struct fiber_cache fibers;
     _Atomic uint64_t tasks_started, tasks_ended;
+    uint64_t random;
 
     atomic_bool look_around OWN_CACHE_LINE; /* the next pick must consider the shared queues */
     struct m *_Atomic m;
@@ -77,6 +78,7 @@ struct p {
     _Atomic uint64_t hurried_call; /* see cede_blocking_begin */
 
     struct timer_heap timers OWN_CACHE_LINE;
+    struct timer_heap call_timers;
 
     /* Under the scheduler's lock. */
     struct p *next OWN_CACHE_LINE; /* among the idle or the unmanned */
@@ -123,7 +125,7 @@ struct sched {
 
     struct p *idle, *unmanned;
     int unmanned_count;
-    bool procs_set_by_user;
+    atomic_int procs_source;
 
     int ms, free_ms;
     atomic_int watchers;
@@ -178,6 +180,13 @@ void runtime_configure(void);
 int runtime_start(void);
 
 bool runtime_is_started(void);
+
+/* ---- maxprocs.c ---- */
+
+void maxprocs_init(void);
+
+/* Reads the affinity and the limit again, if it is time. Sysmon only, so an idle process is never woken for it. */
+void maxprocs_follow(int64_t now);
 
 /* ---- procs.c: who holds each P. All under the scheduler's lock. ---- */
 
@@ -313,6 +322,9 @@ void spawner_wake(void);
 
 /* Under the scheduler's lock. */
 bool spawner_has_work(void);
+
+extern int watch_poller;
+extern atomic_bool watch_has_fds; /* or ever had */
 
 int watch_open(void);
 

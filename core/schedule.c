@@ -5,10 +5,20 @@
 
 static void fire_own_timers(struct p *p, int64_t now)
 {
-    if (!timers_due(&p->timers, now)) return;
+    if (!timers_due(p, now)) return;
     struct task_list woken = {0};
-    timers_fire(&p->timers, now, &woken);
+    timers_fire(p, now, &woken);
     runq_fill(&p->runq, &p->runq.woken, &woken, SIZE_MAX);
+}
+
+static bool poll_for_work(struct p *p)
+{
+    if (!PEEK(watch_has_fds)) return false;
+    struct task_list woken = {0};
+    watch_collect(false, &woken);
+    if (!woken.head) return false;
+    runq_fill(&p->runq, &p->runq.woken, &woken, SIZE_MAX);
+    return true;
 }
 
 static void give_up_p(struct m *m, int64_t now)
@@ -42,7 +52,7 @@ static struct task *find_queued(struct m *m)
 {
     struct p *p = PEEK(m->p);
     bool look_around = PEEK(p->look_around), shared = PEEK(sched.waiting);
-    int64_t now = shared || look_around || PEEK(p->timers.count) ? os_now() : 0;
+    int64_t now = shared || look_around || timers_pending(p) ? os_now() : 0;
     if (p_is_surplus(p)) {
         give_up_p(m, os_now());
         return NULL;
@@ -97,7 +107,7 @@ static struct task *find_task(struct m *m)
                 sched_wake_helper();
             return task;
         }
-        if (p && !steal_work(m)) go_idle(m);
+        if (p && !poll_for_work(p) && !steal_work(m)) go_idle(m);
     }
     return NULL;
 }
@@ -133,7 +143,8 @@ static void run(struct m *m, struct task *task)
         REPORT_ONCE("tasks wait for a stack guard: the process has run out of mappings; raise vm.max_map_count");
         STORE_RELEASE(fiber->sp, sp);
         runq_push(&p->runq, &p->runq.ready, task);
-        os_futex_wait(&(atomic_uint){0}, 0, os_now() + GUARD_RETRY);
+        atomic_uint never = 0;
+        os_futex_wait(&never, 0, os_now() + GUARD_RETRY);
         return;
     }
     m_set_task(m, task);

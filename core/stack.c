@@ -85,10 +85,10 @@ static bool chunk_add(struct stack_pool *pool, size_t stack_size)
     /* Chunks double with demand, so that a small program takes little address space. */
     int64_t most = min64(CHUNK_STACKS_MOST, (int64_t)(CHUNK_SIZE_MOST / stack_size));
     unsigned stacks = (unsigned)max64(1, min64(most, (int64_t)pool->mapped));
-    char *base = os_map_stacks(stacks * stack_size);
+    char *base = os_map_sparse(stacks * stack_size);
     if (!base && stacks > 1) {
         stacks = 1;
-        base = os_map_stacks(stack_size);
+        base = os_map_sparse(stack_size);
     }
     if (!base) return false;
     struct stack_chunk *chunk = unused_records;

@@ -1,20 +1,10 @@
-/* Starting the runtime at first use, and the number of Ps. */
+/* Starting the runtime at first use. */
 #include <pthread.h>
 
 #include "core/enter.h"
 #include "core/settings.h"
-#include "platform/cgroup.h"
 
 static atomic_bool started;
-
-static int default_procs(void)
-{
-    int cpus = (int)min64(os_cpu_count(), CEDE_MAX_PROCS);
-    double limit = settings.container_procs ? cgroup_read_cpu("").limit : 0;
-    if (limit <= 0 || limit >= cpus) return cpus;
-    int whole = (int)limit + (limit > (int)limit);
-    return (int)min64(cpus, max64(2, whole));
-}
 
 static void configure(void)
 {
@@ -23,10 +13,7 @@ static void configure(void)
     stacks_init();
     sched.tick = os_tick();
     sched.errno_offset = cpu_tls_offset(&errno);
-    sched_lock();
-    sched.procs_set_by_user = settings.procs;
-    procs_resize(settings.procs ? settings.procs : default_procs());
-    sched_unlock();
+    maxprocs_init();
     errno = saved_errno;
 }
 
@@ -85,28 +72,4 @@ int runtime_start(void)
 bool runtime_is_started(void)
 {
     return LOAD_ACQUIRE(started);
-}
-
-int cede_maxprocs(int n)
-{
-    if (n < 0 || n > CEDE_MAX_PROCS) return -EINVAL;
-    runtime_configure();
-    if (!n) return PEEK(sched.proc_count);
-    struct task *self = runtime_enter(false);
-    sched_lock();
-    int before = PEEK(sched.proc_count);
-    sched.procs_set_by_user = true;
-    procs_resize(n);
-    sched_unlock();
-    if (self && p_is_surplus(task_p(self)) && !PEEK(self->off_depth)) {
-        preempt_leave_p(self);
-        preempt_regain_p(self);
-    }
-    runtime_leave(self);
-    return before;
-}
-
-int cede_numcpu(void)
-{
-    return os_cpu_count();
 }

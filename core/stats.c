@@ -13,7 +13,11 @@ void cede_read_stats(cede_stats *out)
 {
     if (!out) report_fatal("cede_read_stats: the pointer is null");
     runtime_configure();
-    *out = (cede_stats){.cpu_limit = cgroup_read_cpu("").limit};
+    struct cgroup_cpu cgroup = cgroup_read_cpu("");
+    *out = (cede_stats){.cpu_limit = cgroup.limit,
+                        .throttled_periods = cgroup.throttled_periods,
+                        .throttled_ns = cgroup.throttled_ns,
+                        .procs_source = (uint64_t)PEEK(sched.procs_source)};
 
     struct task *self = runtime_enter(false);
     uint64_t ended = 0;

@@ -99,9 +99,11 @@ bool steal_work(struct m *m)
     struct p *p = PEEK(m->p);
     int64_t last_nap = m->nap;
     m->nap = 0;
-    if (!start_spinning(p)) return false;
+    /* With nobody to steal from, a server does better to wait in the poller. */
+    bool alone = PEEK(sched.proc_count) - PEEK(sched.idle_count) <= 1;
+    if ((alone && PEEK(watch_has_fds)) || !start_spinning(p)) return false;
     for (int64_t began = os_now(), now = began; now - began < SPIN_FOR; now = os_now()) {
-        if (PEEK(sched.waiting) || timers_due(&p->timers, now)) return true;
+        if (PEEK(sched.waiting) || timers_due(p, now)) return true;
         enum outcome outcome = try_every_victim(p, now);
         if (outcome == FOUND) return true;
         if (outcome == BRISK) {

@@ -14,7 +14,7 @@ struct request {
     cede_wg *wg;
     char *name;
     uint8_t stack_class;
-    bool movable;
+    bool movable, in_group;
 };
 
 ALWAYS_INLINE struct task *task_new(struct task_cache *cache, struct request request, uint16_t kind)
@@ -30,6 +30,7 @@ ALWAYS_INLINE struct task *task_new(struct task_cache *cache, struct request req
     POKE(task->inside, true);
     task->started = false;
     task->movable = request.movable;
+    task->in_group = request.in_group;
     task->stack_class = request.stack_class;
     task->kind = kind;
     if (request.wg) atomic_fetch_add(wg_state(request.wg), WG_ONE);
@@ -80,19 +81,18 @@ static int start_plain(cede_wg *wg, cede_fn *fn, void *arg)
     return start((struct request){.fn = fn, .arg = arg, .wg = wg, .stack_class = stack_default_class});
 }
 
-static int start_with(cede_wg *wg, cede_fn *fn, void *arg, const cede_opts *opts)
+int task_start(cede_wg *wg, bool in_group, cede_fn *fn, void *arg, const cede_opts *opts)
 {
-    if (!opts) return start_plain(wg, fn, arg);
+    static const cede_opts defaults;
+    if (!opts) opts = &defaults;
     if (!fn || opts->stack_size > STACK_SIZE_MAX) return -EINVAL;
     runtime_configure();
-    struct request request = {.fn = fn, .arg = arg, .wg = wg, .movable = opts->movable};
+    struct request request = {.fn = fn, .arg = arg, .wg = wg, .movable = opts->movable, .in_group = in_group};
     request.stack_class = opts->stack_size ? stack_class_of(opts->stack_size) : stack_default_class;
-    if (!opts->name) return start(request);
-    int saved_errno = errno;
-    request.name = strdup(opts->name);
-    int error = request.name ? start(request) : -ENOMEM;
-    if (error) free(request.name);
-    errno = saved_errno;
+    if (opts->name) KEEPING_ERRNO(request.name = strdup(opts->name));
+    if (opts->name && !request.name) return -ENOMEM;
+    int error = start(request);
+    if (error) KEEPING_ERRNO(free(request.name));
     return error;
 }
 
@@ -103,7 +103,7 @@ int cede_go(cede_fn *fn, void *arg)
 
 int cede_go_with(cede_fn *fn, void *arg, const cede_opts *opts)
 {
-    return start_with(NULL, fn, arg, opts);
+    return task_start(NULL, false, fn, arg, opts);
 }
 
 int cede_wg_go(cede_wg *wg, cede_fn *fn, void *arg)
@@ -113,39 +113,68 @@ int cede_wg_go(cede_wg *wg, cede_fn *fn, void *arg)
 
 int cede_wg_go_with(cede_wg *wg, cede_fn *fn, void *arg, const cede_opts *opts)
 {
-    return wg ? start_with(wg, fn, arg, opts) : -EINVAL;
+    return wg ? task_start(wg, false, fn, arg, opts) : -EINVAL;
 }
 
 int cede_run(cede_fn *fn, void *arg)
 {
     runtime_configure();
     cede_wg wg = {0};
-    int error = start_with(&wg, fn, arg, &(cede_opts){.stack_size = settings.run_stack_size});
+    int error = task_start(&wg, false, fn, arg, &(cede_opts){.stack_size = settings.run_stack_size});
     return error ? error : cede_wg_wait(&wg, CEDE_FOREVER);
 }
 
 /* ---- Running and ending ---- */
 
+uint64_t cede_task_id(void)
+{
+    struct task *self = task_current();
+    return self ? self->id : 0;
+}
+
+const char *cede_task_name(void)
+{
+    struct task *self = task_current();
+    return self && self->name ? self->name : "";
+}
+
+int task_call(struct task *task)
+{
+    struct fiber *fiber = task->fiber;
+    if (!task->movable) return ((cede_group_fn *)(void (*)(void))fiber->fn)(fiber->arg);
+    fiber->own_module = (struct span){0};
+    fiber->entry_frame = (uintptr_t)__builtin_frame_address(0);
+    return cpu_call_scrubbed(fiber->fn, fiber->arg);
+}
+
 ALWAYS_INLINE void run(struct task *task, struct fiber *fiber)
 {
     if (UNLIKELY(cpu_fp_modes() != sched.fp_modes)) cpu_set_fp_modes(sched.fp_modes);
     cpu_tls_store32(sched.errno_offset, 0);
-    if (UNLIKELY(task->movable)) {
-        fiber->entry_frame = (uintptr_t)__builtin_frame_address(0);
-        fiber->own_module = (struct span){0};
-        runtime_leave(task);
-        cpu_call_scrubbed(fiber->fn, fiber->arg);
-    } else {
-        runtime_leave(task);
+    runtime_leave(task);
+    if (UNLIKELY(task->in_group))
+        group_run_task(task);
+    else if (UNLIKELY(task->movable))
+        task_call(task);
+    else
         fiber->fn(fiber->arg);
-    }
-    if (UNLIKELY(task->name)) free(task->name);
+    if (UNLIKELY(fiber->locals)) locals_destroy(&fiber->locals);
+    fiber->shield_depth = 0;
+}
+
+static NOINLINE void free_name(struct task *task)
+{
+    char *name = task->name;
+    task->name = NULL;
+    free(name);
 }
 
 /* Returns when the fiber has another task. */
 ALWAYS_INLINE void finish(struct fiber *fiber)
 {
-    struct task *task = runtime_enter(false);
+    struct task *task = task_current();
+    if (LIKELY(task) && UNLIKELY(task->name)) free_name(task);
+    task = runtime_enter(false);
     struct m *m = task->m;
     struct p *p = task_p(task);
     STORE_RELEASE(p->tasks_ended, PEEK(p->tasks_ended) + 1);

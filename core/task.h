@@ -6,6 +6,7 @@
 
 struct m;
 struct p;
+struct locals;
 
 /* A place in a P's timer heap. */
 struct timer {
@@ -37,7 +38,8 @@ struct task {
     atomic_bool inside; /* the runtime; a task that is not running is inside */
 
     bool started;
-    bool movable;
+    bool movable : 1;
+    bool in_group : 1; /* then `wg` is the group's, and `fn` a cede_group_fn */
     uint8_t stack_class;
     uint16_t kind; /* a hash of its starter and function, for admission.c */
 
@@ -64,6 +66,10 @@ struct fiber {
     bool has_computed; /* its task has been preempted before */
     unsigned lock_depth;
     struct wait *wait; /* what it is parked in */
+    cede_chan *cancel; /* its group's cancellation channel; null outside a group and inside a shield */
+    cede_group *group;
+    unsigned shield_depth;
+    struct locals *locals;
     cede_fn *fn;
     void *arg;
     cede_wg *wg;
@@ -90,6 +96,18 @@ static inline bool task_is_pinned(struct task *task)
 {
     return PEEK(task->blocking_depth) | task->fiber->lock_depth;
 }
+
+/* cede_wg_go_with, where wg may be null, and may be a group's. */
+int task_start(cede_wg *wg, bool in_group, cede_fn *fn, void *arg, const cede_opts *opts);
+
+/* Runs the function of a group's task, and gives the group its result. */
+void group_run_task(struct task *task);
+
+/* Calls the task's function, and gives what it returns if it is a cede_group_fn. */
+int task_call(struct task *task);
+
+/* Calls the destructors of task-local values, and frees the table. */
+void locals_destroy(struct locals **locals);
 
 /* Where a fiber's first context starts. */
 void task_fiber_main(void *fiber);

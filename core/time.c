@@ -1,22 +1,38 @@
-#include "core/wait.h"
+#include "core/chan.h"
 
 int64_t cede_now(void)
 {
     return os_now();
 }
 
-int cede_sleep(int64_t ns)
+int64_t cede_after(int64_t ns)
 {
-    if (ns <= 0) {
-        runtime_checkpoint();
-        return 0;
-    }
-    int64_t deadline;
-    if (__builtin_add_overflow(os_now(), ns, &deadline)) deadline = CEDE_FOREVER;
+    return add_saturating(os_now(), ns);
+}
+
+static int sleep_until(int64_t deadline)
+{
     struct task *self = runtime_enter(false); /* it is about to give way in any case */
     struct wait wait;
-    wait_init(&wait, self, deadline);
-    wait_park(&wait, self, deadline);
+    wait_init(&wait, self, WAIT_SLEEP, deadline);
+    int result = wait_park(&wait, self);
     runtime_leave(self);
-    return 0;
+    return result == -ECANCELED ? result : 0;
+}
+
+static int sleep_not_at_all(void)
+{
+    runtime_checkpoint();
+    return cede_canceled() ? -ECANCELED : 0;
+}
+
+int cede_sleep(int64_t ns)
+{
+    return ns > 0 ? sleep_until(cede_after(ns)) : sleep_not_at_all();
+}
+
+int cede_sleep_until(int64_t deadline)
+{
+    if (deadline <= CEDE_NOWAIT) return 0;
+    return deadline_has_passed(deadline) ? sleep_not_at_all() : sleep_until(deadline);
 }

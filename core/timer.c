@@ -8,17 +8,22 @@ enum { ARITY = 4, FIRST_CAPACITY = 4096, FIRED_AT_ONCE = 256 };
 
 struct alarm timer_alarm = {.deadline = CEDE_FOREVER};
 
-bool timers_grow(struct timer_heap *heap)
+static bool grow(struct timer_heap *heap)
 {
     unsigned capacity = heap->capacity ? heap->capacity * 2 : FIRST_CAPACITY;
-    lock_acquire(&heap->lock);
     struct timer_entry *entries = os_remap(heap->entries, heap->capacity * sizeof *entries, capacity * sizeof *entries);
-    if (entries) {
-        heap->entries = entries;
-        heap->capacity = capacity;
-    }
+    if (!entries) return false;
+    heap->entries = entries;
+    heap->capacity = capacity;
+    return true;
+}
+
+bool timers_grow(struct timer_heap *heap)
+{
+    lock_acquire(&heap->lock);
+    bool grown = grow(heap);
     lock_release(&heap->lock);
-    return entries;
+    return grown;
 }
 
 static void place(struct timer_heap *heap, unsigned index, struct timer_entry entry)
@@ -55,18 +60,28 @@ static void take_out(struct timer_heap *heap, struct timer *timer)
     timer->index = TIMER_IDLE;
 }
 
-void timer_add(struct p *p, struct timer *timer, int64_t deadline)
+static void put_in(struct timer_heap *heap, struct timer *timer, int64_t deadline)
 {
-    struct timer_heap *heap = &p->timers;
-    timer->heap = p->id;
-    lock_acquire(&heap->lock);
     BUMP(heap->count, 1);
     settle(heap, PEEK(heap->count) - 1, (struct timer_entry){deadline, timer});
+}
+
+/* Called with the heap's lock, which it drops. */
+static void add_and_unlock(struct timer_heap *heap, struct timer *timer, int64_t deadline)
+{
+    put_in(heap, timer, deadline);
     bool is_earliest = timer->index == 0;
     lock_release(&heap->lock);
     if (!is_earliest) return;
     atomic_thread_fence(memory_order_seq_cst); /* whoever clears the alarm sees this timer, or this sees it cleared */
     alarm_bring_forward(&timer_alarm, deadline);
+}
+
+void timer_add(struct p *p, struct timer *timer, int64_t deadline)
+{
+    timer->heap = p->id;
+    lock_acquire(&p->timers.lock);
+    add_and_unlock(&p->timers, timer, deadline);
 }
 
 void timer_remove(struct timer *timer)
@@ -77,15 +92,72 @@ void timer_remove(struct timer *timer)
     lock_release(&heap->lock);
 }
 
-void timers_fire(struct timer_heap *heap, int64_t now, struct task_list *woken)
+void call_timer_init(struct call_timer *timer, struct task *self)
 {
+    timer->timer = (struct timer){TIMER_IDLE, self ? task_p(self)->id : 0};
+}
+
+bool call_timer_set(struct call_timer *timer, int64_t deadline)
+{
+    struct timer_heap *heap = &procs[timer->timer.heap].call_timers;
     lock_acquire(&heap->lock);
-    for (int fired = 0; fired < FIRED_AT_ONCE && timers_due(heap, now); fired++) {
-        struct task *task = CONTAINER_OF(heap->entries[0].timer, struct task, timer);
-        take_out(heap, &task->timer);
-        if (wait_claim(task->fiber->wait, -ETIMEDOUT)) list_push(woken, task);
+    if (timer->timer.index != TIMER_IDLE) take_out(heap, &timer->timer);
+    if (deadline == CEDE_FOREVER || (PEEK(heap->count) == heap->capacity && !grow(heap))) {
+        lock_release(&heap->lock);
+        return deadline == CEDE_FOREVER;
+    }
+    add_and_unlock(heap, &timer->timer, max64(deadline, 1)); /* 0 would switch the alarm off */
+    return true;
+}
+
+static int64_t earliest(struct timer_heap *heap)
+{
+    return LOAD_ACQUIRE(heap->count) ? PEEK(heap->earliest) : CEDE_FOREVER;
+}
+
+static int64_t earliest_of(struct p *p)
+{
+    return min64(earliest(&p->timers), earliest(&p->call_timers));
+}
+
+bool timers_pending(struct p *p)
+{
+    return earliest_of(p) != CEDE_FOREVER;
+}
+
+bool timers_due(struct p *p, int64_t now)
+{
+    return earliest_of(p) <= now;
+}
+
+static void fire_heap(struct timer_heap *heap, bool of_calls, int64_t now, struct wake_batch *batch)
+{
+    if (earliest(heap) > now) return;
+    lock_acquire(&heap->lock);
+    for (int fired = 0; fired < FIRED_AT_ONCE && earliest(heap) <= now; fired++) {
+        struct timer_entry due = heap->entries[0];
+        if (of_calls) {
+            struct call_timer *timer = CONTAINER_OF(due.timer, struct call_timer, timer);
+            int64_t next = timer->fire(timer, due.deadline, now, batch);
+            if (next == CEDE_FOREVER)
+                take_out(heap, due.timer);
+            else
+                settle(heap, 0, (struct timer_entry){next, due.timer});
+        } else {
+            take_out(heap, due.timer);
+            struct task *task = CONTAINER_OF(due.timer, struct task, timer);
+            if (wait_claim(task->fiber->wait, -ETIMEDOUT)) list_push(&batch->tasks, task);
+        }
     }
     lock_release(&heap->lock);
+}
+
+void timers_fire(struct p *p, int64_t now, struct task_list *woken)
+{
+    struct wake_batch batch = {0};
+    fire_heap(&p->timers, false, now, &batch);
+    fire_heap(&p->call_timers, true, now, &batch);
+    wake_batch_collect(&batch, woken);
 }
 
 void timers_answer_alarm(int64_t now, struct task_list *woken)
@@ -94,8 +166,8 @@ void timers_answer_alarm(int64_t now, struct task_list *woken)
     alarm_clear(&timer_alarm);
     int64_t next = CEDE_FOREVER;
     FOR_EACH_P (p) {
-        if (timers_due(&p->timers, now)) timers_fire(&p->timers, now, woken);
-        if (PEEK(p->timers.count)) next = min64(next, PEEK(p->timers.earliest));
+        timers_fire(p, now, woken);
+        next = min64(next, earliest_of(p));
     }
     alarm_bring_forward(&timer_alarm, next);
 }

@@ -1,4 +1,5 @@
-/* Deadlines of parked tasks, in a heap per P. Only the P adds to its heap; any thread may fire or remove. */
+/* Deadlines. Each P has two heaps: one of parked tasks, to which only it adds, and one of call timers, to which any
+ * thread may. Any thread may fire either, or remove from it. */
 #pragma once
 
 #include "core/alarm.h"
@@ -19,6 +20,15 @@ struct timer_heap {
     _Atomic int64_t earliest; /* meaningful while count > 0 */
 };
 
+struct wake_batch;
+
+/* A timer that calls a function, under its heap's lock, on any of the runtime's threads. */
+struct call_timer {
+    struct timer timer;
+    int64_t (*fire)(struct call_timer *timer, int64_t deadline, int64_t now,
+                    struct wake_batch *batch); /* gives the next deadline */
+};
+
 /* Rings no later than the earliest deadline of any heap. */
 extern struct alarm timer_alarm;
 
@@ -30,18 +40,22 @@ static inline bool timers_reserve(struct timer_heap *heap)
     return LIKELY(PEEK(heap->count) < heap->capacity) || timers_grow(heap);
 }
 
-static inline bool timers_due(struct timer_heap *heap, int64_t now)
-{
-    return PEEK(heap->count) && PEEK(heap->earliest) <= now;
-}
-
 void timer_add(struct p *p, struct timer *timer, int64_t deadline);
 
 /* Afterwards the timer is neither in a heap nor firing. */
 void timer_remove(struct timer *timer);
 
-/* Fires a batch of the heap's due timers, and appends the tasks that this wakes. */
-void timers_fire(struct timer_heap *heap, int64_t now, struct task_list *woken);
+/* Chooses the timer's heap. `self` is what runtime_enter gave. */
+void call_timer_init(struct call_timer *timer, struct task *self);
 
-/* If the alarm has rung, does the same for every heap and sets the alarm again. */
+/* CEDE_FOREVER stops it, and then it is not firing either. False when out of memory. */
+bool call_timer_set(struct call_timer *timer, int64_t deadline);
+
+bool timers_pending(struct p *p);
+bool timers_due(struct p *p, int64_t now);
+
+/* Fires a batch of the P's due timers, and appends the tasks that this wakes. */
+void timers_fire(struct p *p, int64_t now, struct task_list *woken);
+
+/* If the alarm has rung, does the same for every P and sets the alarm again. */
 void timers_answer_alarm(int64_t now, struct task_list *woken);

@@ -1,33 +1,59 @@
-#include "core/wait.h"
+#include "core/chan.h"
 
 /* The states of wait.woken. */
 enum { THREAD_AWAKE, THREAD_ASLEEP, THREAD_WOKEN };
 
-static int wait_as_thread(struct wait *wait, int64_t deadline)
+static void wait_as_thread(struct wait *wait)
 {
     unsigned awake = THREAD_AWAKE;
     atomic_compare_exchange_strong(&wait->woken, &awake, THREAD_ASLEEP);
-    while (LOAD_ACQUIRE(wait->woken) != THREAD_WOKEN) {
+    for (int64_t deadline = wait->deadline; LOAD_ACQUIRE(wait->woken) != THREAD_WOKEN;) {
         if (os_futex_wait(&wait->woken, THREAD_ASLEEP, deadline)) continue;
         if (wait_claim(wait, -ETIMEDOUT)) break;
         deadline = CEDE_FOREVER; /* the event won, and its waker still uses the wait */
     }
+}
+
+static int park(struct wait *wait, struct task *self)
+{
+    if (!self) {
+        wait_as_thread(wait);
+        return PEEK(wait->result);
+    }
+    self->fiber->wait = wait;
+    if (wait->task) {
+        bool timed = wait->deadline != CEDE_FOREVER;
+        if (timed) timer_add(task_p(self), &self->timer, wait->deadline);
+        task_suspend(self, false);
+        if (timed && PEEK(wait->result) != -ETIMEDOUT) timer_remove(&self->timer);
+    } else {
+        preempt_leave_p(self);
+        wait_as_thread(wait);
+        preempt_regain_p(self);
+    }
+    self->fiber->wait = NULL;
     return PEEK(wait->result);
 }
 
-int wait_park_slow(struct wait *wait, struct task *self, int64_t deadline)
+/* A cancellation is the closing of a channel, from which the task waits to receive as well. */
+static int park_cancellably(struct wait *wait, struct task *self, cede_chan *cancel)
 {
-    if (!wait->task) {
-        if (self) preempt_leave_p(self);
-        int result = wait_as_thread(wait, deadline);
-        if (self) preempt_regain_p(self);
-        return result;
-    }
-    self->fiber->wait = wait;
-    timer_add(task_p(self), &self->timer, deadline);
-    task_suspend(self, false);
-    if (PEEK(wait->result) != -ETIMEDOUT) timer_remove(&self->timer);
-    return PEEK(wait->result);
+    struct waiter waiter = {.wait = wait};
+    lock_acquire(&cancel->lock);
+    bool canceled = cancel->closed && wait_claim(wait, -ECANCELED);
+    if (!canceled) waiters_push(&cancel->receivers, &waiter);
+    lock_release(&cancel->lock);
+    if (canceled) return -ECANCELED;
+    int result = park(wait, self);
+    if (wait->winner == &waiter) return -ECANCELED;
+    waiters_leave(&cancel->receivers, &waiter, &cancel->lock);
+    return result;
+}
+
+int wait_park_slow(struct wait *wait, struct task *self)
+{
+    cede_chan *cancel = self && wait->reason >= WAIT_SLEEP ? self->fiber->cancel : NULL;
+    return cancel ? park_cancellably(wait, self, cancel) : park(wait, self);
 }
 
 void wait_wake_slow(struct wait *wait)
@@ -41,24 +67,38 @@ void wait_wake_slow(struct wait *wait)
     }
 }
 
+void wake_batch_add(struct wake_batch *batch, struct wait *wait)
+{
+    if (wait->task) {
+        list_push(&batch->tasks, wait->task);
+    } else {
+        wait->next_to_wake = batch->threads;
+        batch->threads = wait;
+    }
+}
+
 void waiters_claim_all(struct waiter **queue, int result, struct wake_batch *batch)
 {
-    for (struct waiter *waiter; (waiter = waiters_claim_one(queue, result));) {
-        if (waiter->wait->task) {
-            list_push(&batch->tasks, waiter->wait->task);
-        } else {
-            waiter->previous = batch->threads;
-            batch->threads = waiter;
-        }
+    for (struct waiter *waiter; (waiter = waiters_claim_one(queue, result));) wake_batch_add(batch, waiter->wait);
+}
+
+static void wake_threads(struct wake_batch *batch)
+{
+    for (struct wait *wait = batch->threads, *next; wait; wait = next) {
+        next = wait->next_to_wake;
+        wait_wake_slow(wait);
     }
+}
+
+void wake_batch_collect(struct wake_batch *batch, struct task_list *woken)
+{
+    wake_threads(batch);
+    list_move_all(woken, &batch->tasks);
 }
 
 void wait_wake_all(struct wake_batch *batch, struct task *self)
 {
-    for (struct waiter *waiter = batch->threads, *next; waiter; waiter = next) {
-        next = waiter->previous;
-        wait_wake_slow(waiter->wait);
-    }
+    wake_threads(batch);
     if (!batch->tasks.head) return;
     if (!self) {
         sched_submit_woken(&batch->tasks);

@@ -3,10 +3,10 @@
  *   waiter                                   waker
  *   wait_init; lock; join a queue; unlock
  *   wait_park                                lock; wait_claim; hand over any data; unlock; wait_wake
- *   if the deadline won: lock; leave the queue; unlock
+ *   if the event lost: lock; leave the queue; unlock
  *
- * Exactly one claim succeeds, the event's or the deadline's. The waker does not touch the object after its unlock,
- * so the waiter may free it at once. */
+ * Exactly one claim succeeds: the event's, the deadline's or a cancellation's. The waker does not touch the object
+ * after its unlock, so the waiter may free it at once. */
 #pragma once
 
 #include "core/enter.h"
@@ -14,10 +14,26 @@
 
 #define WAIT_PENDING INT32_MIN
 
+enum wait_reason {
+    WAIT_MUTEX,
+    WAIT_RWLOCK,
+    WAIT_GROUP,
+    WAIT_SLEEP, /* this and the rest are cancellable */
+    WAIT_SEND,
+    WAIT_RECEIVE,
+    WAIT_SELECT,
+    WAIT_COND,
+    WAIT_FD,
+};
+
 struct wait {
     atomic_int result; /* WAIT_PENDING until claimed */
     atomic_uint woken; /* for a waiter that sleeps on its own thread */
     struct task *task; /* null for such a waiter */
+    enum wait_reason reason;
+    int64_t deadline;
+    struct waiter *winner; /* through which it was claimed, if any */
+    struct wait *next_to_wake;
 };
 
 /* A wait's place in a queue, which is a ring. */
@@ -33,11 +49,11 @@ static inline bool deadline_has_passed(int64_t deadline)
 }
 
 /* `self` is what runtime_enter gave, here and below. */
-static inline void wait_init(struct wait *wait, struct task *self, int64_t deadline)
+static inline void wait_init(struct wait *wait, struct task *self, enum wait_reason reason, int64_t deadline)
 {
     /* A task that cannot get a timer waits as a thread does, so that no wait fails for want of memory. */
     bool parks = self && !task_is_pinned(self) && (deadline == CEDE_FOREVER || timers_reserve(&task_p(self)->timers));
-    *wait = (struct wait){.result = WAIT_PENDING, .task = parks ? self : NULL};
+    *wait = (struct wait){.result = WAIT_PENDING, .task = parks ? self : NULL, .reason = reason, .deadline = deadline};
 }
 
 static inline bool wait_claim(struct wait *wait, int result)
@@ -46,15 +62,23 @@ static inline bool wait_claim(struct wait *wait, int result)
     return atomic_compare_exchange_strong(&wait->result, &pending, result);
 }
 
-int wait_park_slow(struct wait *wait, struct task *self, int64_t deadline);
+/* Whether wait_park's result means that the waiter may still be in its queue. */
+static inline bool wait_was_cut_short(int result)
+{
+    return result == -ETIMEDOUT || result == -ECANCELED;
+}
+
+int wait_park_slow(struct wait *wait, struct task *self);
 void wait_wake_slow(struct wait *wait);
 
-/* Returns the winning claim's result: -ETIMEDOUT for the deadline. */
-static inline int wait_park(struct wait *wait, struct task *self, int64_t deadline)
+/* Returns the winning claim's result: -ETIMEDOUT for the deadline, -ECANCELED for a cancellation. */
+static inline int wait_park(struct wait *wait, struct task *self)
 {
-    if (UNLIKELY(!wait->task || deadline != CEDE_FOREVER)) return wait_park_slow(wait, self, deadline);
+    if (UNLIKELY(!wait->task || wait->deadline != CEDE_FOREVER || self->fiber->cancel))
+        return wait_park_slow(wait, self);
     self->fiber->wait = wait;
     task_suspend(self, false);
+    self->fiber->wait = NULL;
     return PEEK(wait->result);
 }
 
@@ -94,12 +118,27 @@ static inline void waiters_remove(struct waiter **queue, struct waiter *waiter)
     waiter->next = NULL;
 }
 
+/* Takes the waiter out of the queue that `lock` guards, if it is still there. */
+static inline void waiters_leave(struct waiter **queue, struct waiter *waiter, struct lock *lock)
+{
+    lock_acquire(lock);
+    if (waiter->next) waiters_remove(queue, waiter);
+    lock_release(lock);
+}
+
+static inline bool waiter_claim(struct waiter *waiter, int result)
+{
+    if (UNLIKELY(!wait_claim(waiter->wait, result))) return false;
+    waiter->wait->winner = waiter;
+    return true;
+}
+
 /* Takes out waiters until it can claim one; null if there is none. */
 static inline struct waiter *waiters_claim_one(struct waiter **queue, int result)
 {
     for (struct waiter *waiter; (waiter = *queue);) {
         waiters_remove(queue, waiter);
-        if (LIKELY(wait_claim(waiter->wait, result))) return waiter;
+        if (waiter_claim(waiter, result)) return waiter;
     }
     return NULL;
 }
@@ -107,8 +146,12 @@ static inline struct waiter *waiters_claim_one(struct waiter **queue, int result
 /* Waits that were claimed under a lock, to be ended after it is dropped. Starts zeroed. */
 struct wake_batch {
     struct task_list tasks;
-    struct waiter *threads;
+    struct wait *threads;
 };
 
+void wake_batch_add(struct wake_batch *batch, struct wait *wait);
 void waiters_claim_all(struct waiter **queue, int result, struct wake_batch *batch);
 void wait_wake_all(struct wake_batch *batch, struct task *self);
+
+/* For the scheduler: wakes the batch's threads, and appends its tasks to `woken`. */
+void wake_batch_collect(struct wake_batch *batch, struct task_list *woken);

@@ -1,26 +1,31 @@
-/* What watchers wait on: one poller, which holds the timers' alarm and a bell. */
-#include <poll.h>
+/* What watchers wait on: one poller, which holds the timers' alarm, a bell, and the fds that have been waited for. */
+#include "core/io/record.h"
 
-#include "core/sched.h"
+/* Any other key is an fd. */
+#define KEY_ALARM (UINT64_MAX - 1)
+#define KEY_BELL UINT64_MAX
 
-enum { KEY_ALARM, KEY_BELL };
+int watch_poller = -1;
+atomic_bool watch_has_fds;
 
-static int poller = -1, bell = -1;
+static int bell = -1;
 
 int watch_open(void)
 {
-    if (poller >= 0) return 0;
-    int fds[] = {[KEY_ALARM] = os_alarm_open(), [KEY_BELL] = os_bell_open(), os_poller_open()};
-    int error = (int)min64(min64(fds[0], fds[1]), min64(fds[2], 0));
-    for (int key = KEY_ALARM; !error && key <= KEY_BELL; key++) error = os_poller_watch(fds[2], fds[key], POLLIN, key);
+    if (watch_poller >= 0) return 0;
+    int alarm = os_alarm_open(), new_bell = os_bell_open(), poller = os_poller_open();
+    int error = (int)min64(min64(alarm, new_bell), min64(poller, 0));
+    if (!error) error = os_poller_watch(poller, alarm, POLLIN, KEY_ALARM);
+    if (!error) error = os_poller_watch(poller, new_bell, POLLIN, KEY_BELL);
     if (error) {
-        for (int i = 0; i < 3; i++)
-            if (fds[i] >= 0) os_close(fds[i]);
+        os_close(alarm); /* those that failed are negative, and harmless to close */
+        os_close(new_bell);
+        os_close(poller);
         return error;
     }
-    timer_alarm.fd = fds[KEY_ALARM];
-    bell = fds[KEY_BELL];
-    poller = fds[2];
+    timer_alarm.fd = alarm;
+    bell = new_bell;
+    watch_poller = poller;
     return 0;
 }
 
@@ -34,9 +39,21 @@ void watch_ring(void)
     os_bell_ring(bell);
 }
 
-void watch_collect(bool block, struct task_list *woken)
+static void collect_fds(bool block, struct task_list *woken)
 {
     struct poll_event events[POLL_BATCH];
-    if (block && os_poller_wait(poller, events, true) < 0) watch_report_closed_fd();
+    int count = os_poller_wait(watch_poller, events, block);
+    if (count < 0) watch_report_closed_fd();
+    struct wake_batch batch = {0};
+    for (int i = 0; i < count; i++) {
+        if (events[i].key == KEY_BELL && !block && PEEK(sched.watchers)) watch_ring(); /* it was meant for one */
+        if (events[i].key < KEY_ALARM) fd_record_signal(fd_record((int)events[i].key), events[i].events, &batch);
+    }
+    wake_batch_collect(&batch, woken);
+}
+
+void watch_collect(bool block, struct task_list *woken)
+{
+    if (block || PEEK(watch_has_fds)) collect_fds(block, woken);
     timers_answer_alarm(os_now(), woken);
 }

@@ -50,12 +50,12 @@ static int wait_for_zero(cede_wg *wg, struct task *self, int64_t deadline)
     struct lock *lock = &lot_bucket(key)->lock;
     struct wait wait;
     struct lot_waiter waiter;
-    wait_init(&wait, self, deadline);
+    wait_init(&wait, self, WAIT_GROUP, deadline);
     lock_acquire(lock);
     bool must_wait = mark_waiters(wg);
     if (must_wait) lot_push(key, &waiter, &wait);
     lock_release(lock);
-    int result = must_wait ? wait_park(&wait, self, deadline) : 0;
+    int result = must_wait ? wait_park(&wait, self) : 0;
     if (result) {
         lock_acquire(lock);
         if (waiter.waiter.next) lot_remove(&waiter);

@@ -46,8 +46,9 @@ void *cpu_context_make(void *top, void (*entry)(void *), void *arg);
  * longer in use: another thread may resume the context as soon as it sees the value. */
 void cpu_switch(void *_Atomic *save, void *to);
 
-/* Calls fn(arg) with the registers and the nearby stack cleared. In a backtrace this frame is cpu_scrubbed_return. */
-void cpu_call_scrubbed(void (*fn)(void *), void *arg);
+/* Calls fn(arg) with the registers and the nearby stack cleared, and passes on the int that it may return. In a
+ * backtrace this frame is cpu_scrubbed_return. */
+int cpu_call_scrubbed(void (*fn)(void *), void *arg);
 extern const char cpu_scrubbed_return[];
 
 /* ---- Signal frames; `context` is a handler's third argument, or a copy made by frame_divert ---- */
@@ -99,7 +100,11 @@ struct poll_event {
 #define POLL_BATCH 128
 
 int os_poller_open(void);
+
+/* -EEXIST if this open file is watched under this number already; -EPERM if it cannot be polled. */
 int os_poller_watch(int poller, int fd, int events, uint64_t key);
+int os_poller_change(int poller, int fd, int events, uint64_t key);
+void os_poller_forget(int poller, int fd);
 
 /* Fills up to POLL_BATCH events and returns how many; 0 if interrupted. */
 int os_poller_wait(int poller, struct poll_event *events, bool block);
@@ -135,7 +140,7 @@ void *os_map(size_t size);
 void *os_remap(void *old, size_t old_size, size_t size);
 
 /* Address space that is backed page by page, as it is touched. */
-void *os_map_stacks(size_t size);
+void *os_map_sparse(size_t size);
 
 void os_unmap(void *start, size_t size);
 
@@ -172,6 +177,7 @@ int os_thread_asleep(int tid);
 /* The futex on which the thread sleeps; 0 if none, or if the system will not say. */
 uintptr_t os_thread_futex(int tid);
 
+/* By the main thread's affinity, which is the one that `taskset -p` changes. */
 int os_cpu_count(void);
 
 /* ---- Signals; a mask has bit n - 1 for signal n ---- */

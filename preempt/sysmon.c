@@ -91,7 +91,7 @@ static void look_at(struct p *p, struct look *look)
     bool blocked = task && !PEEK(task->inside) && is_blocked(p, m, task, look->now);
     uintptr_t futex = blocked && (PEEK(sched.waiting) & WAITING_COMPUTING) ? os_thread_futex(m->tid) : 0;
     bool wanted = is_wanted(p);
-    if ((wanted || PEEK(p->timers.count)) && !PEEK(p->look_around)) POKE(p->look_around, true);
+    if ((wanted || timers_pending(p)) && !PEEK(p->look_around)) POKE(p->look_around, true);
 
     sched_lock();
     if (PEEK(p->m) == m) {
@@ -152,6 +152,7 @@ static void *sysmon_main(void *unused)
 
         cover_for_watchers(look.now);
         FOR_EACH_P (p) look_at(p, &look);
+        maxprocs_follow(look.now);
         bool busy = look_at_shared_state(&look);
 
         bool eager = look.handed_off && PEEK(sched.waiting) & (WAITING_READY | WAITING_WOKEN);

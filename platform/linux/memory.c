@@ -35,7 +35,7 @@ void *os_remap(void *old, size_t old_size, size_t size)
     return old ? mapping_or_null(SYSCALL(SYS_mremap, old, old_size, size, MREMAP_MAYMOVE)) : map(size, 0);
 }
 
-void *os_map_stacks(size_t size)
+void *os_map_sparse(size_t size)
 {
     void *start = map(size, MAP_NORESERVE | MAP_STACK);
     if (start) SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);

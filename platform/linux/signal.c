@@ -124,14 +124,3 @@ bool os_urge_is_ours(const siginfo_t *info, bool expected)
     if (info->si_code == SI_TIMER || info->si_code == SI_QUEUE) return info->si_value.sival_ptr == &urge_mark;
     return expected && info->si_code == SI_USER && info->si_pid == 0;
 }
-
-void os_write_stderr(const char *text, size_t length)
-{
-    signal_mask mask = os_signals_set(SIGNALS_ALL);
-    if (SYSCALL(SYS_write, STDERR_FILENO, text, length) == -EPIPE) {
-        signal_mask raised = SIGNAL_BIT(SIGPIPE);
-        struct timespec no_wait = {0};
-        SYSCALL(SYS_rt_sigtimedwait, &raised, NULL, &no_wait, sizeof raised);
-    }
-    os_signals_set(mask);
-}

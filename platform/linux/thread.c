@@ -93,7 +93,7 @@ uintptr_t os_thread_futex(int tid)
 int os_cpu_count(void)
 {
     cpu_set_t sets[8] = {0}; /* 8192 CPUs, the most that Linux supports */
-    SYSCALL(SYS_sched_getaffinity, 0, sizeof sets, sets);
+    SYSCALL(SYS_sched_getaffinity, SYSCALL(SYS_getpid), sizeof sets, sets);
     int count = CPU_COUNT_S(sizeof sets, sets);
     return count > 0 ? count : 1;
 }

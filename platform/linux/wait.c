@@ -76,10 +76,25 @@ int os_poller_open(void)
     return above_standard_streams(SYSCALL(SYS_epoll_create1, EPOLL_CLOEXEC));
 }
 
-int os_poller_watch(int poller, int fd, int events, uint64_t key)
+static int control(int poller, int operation, int fd, int events, uint64_t key)
 {
     struct epoll_event event = {.events = (uint32_t)events | EPOLLET, .data.u64 = key};
-    return (int)SYSCALL(SYS_epoll_ctl, poller, EPOLL_CTL_ADD, fd, &event);
+    return (int)SYSCALL(SYS_epoll_ctl, poller, operation, fd, &event);
+}
+
+int os_poller_watch(int poller, int fd, int events, uint64_t key)
+{
+    return control(poller, EPOLL_CTL_ADD, fd, events, key);
+}
+
+int os_poller_change(int poller, int fd, int events, uint64_t key)
+{
+    return control(poller, EPOLL_CTL_MOD, fd, events, key);
+}
+
+void os_poller_forget(int poller, int fd)
+{
+    control(poller, EPOLL_CTL_DEL, fd, 0, 0);
 }
 
 int os_poller_wait(int poller, struct poll_event *events, bool block)

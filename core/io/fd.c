@@ -1,0 +1,78 @@
+/* Calls that try, and wait in the poller until they can try again. */
+#include "core/io/fd.h"
+
+#include <stdlib.h>
+
+#include "core/chan.h"
+#include "core/io/record.h"
+#include "platform/file.h"
+
+enum { WATCHES_ON_STACK = 4 };
+
+/* Returns -ECANCELED or 0. */
+static int yield_point(int64_t deadline)
+{
+    if (deadline > CEDE_NOWAIT) runtime_checkpoint();
+    return is_canceled(task_current(), deadline) ? -ECANCELED : 0;
+}
+
+ssize_t fd_retry(int fd, int events, fd_attempt *attempt, void *context, int64_t deadline)
+{
+    struct fd_watch watch;
+    int error = fd_watch_init(&watch, fd, events);
+    for (bool trusting = true; !error && !(error = yield_point(deadline)) && !(error = fd_watch_begin_try(&watch));) {
+        ssize_t result = attempt(fd, context);
+        fd_watch_end_try(&watch);
+        if (result == -EAGAIN)
+            error = fd_watch_wait(&watch, 1, &trusting, deadline);
+        else if (result != -EINTR)
+            return result;
+    }
+    return error;
+}
+
+/* How many fds are ready, or an error. */
+static int poll_once(struct pollfd *fds, size_t n, struct fd_watch *watches, size_t count)
+{
+    size_t begun = 0;
+    int result = 0;
+    while (begun < count && !(result = fd_watch_begin_try(&watches[begun]))) begun++;
+    if (!result) do
+            result = os_poll_now(fds, n);
+        while (result == -EINTR);
+    while (begun) fd_watch_end_try(&watches[--begun]);
+    return result;
+}
+
+static int poll_with(struct pollfd *fds, size_t n, struct fd_watch *watches, int64_t deadline)
+{
+    size_t count = 0;
+    int result = 0;
+    for (size_t i = 0; i < n && !result; i++)
+        if (fds[i].fd >= 0) result = fd_watch_init(&watches[count++], fds[i].fd, (unsigned short)fds[i].events);
+    for (bool trusting = true; !result && !(result = yield_point(deadline));) {
+        result = poll_once(fds, n, watches, count);
+        if (!result) result = fd_watch_wait(watches, count, &trusting, deadline);
+    }
+    return result;
+}
+
+int cede_poll(struct pollfd *fds, size_t n, int64_t deadline)
+{
+    if ((n && !fds) || n > INT32_MAX) return -EINVAL;
+    struct fd_watch on_stack[WATCHES_ON_STACK], *watches = on_stack;
+    if (n > WATCHES_ON_STACK) KEEPING_ERRNO(watches = malloc(n * sizeof *watches));
+    if (!watches) return -ENOMEM;
+    int result = poll_with(fds, n, watches, deadline);
+    if (watches != on_stack) KEEPING_ERRNO(free(watches));
+    return result;
+}
+
+int cede_wait_fd(int fd, int events, int64_t deadline)
+{
+    if (fd < 0) return -EBADF;
+    if (events < 0 || events > INT16_MAX) return -EINVAL;
+    struct pollfd polled = {.fd = fd, .events = (short)events};
+    int result = cede_poll(&polled, 1, deadline);
+    return result < 0 ? result : polled.revents & POLLNVAL ? -EBADF : polled.revents;
+}

@@ -1,0 +1,246 @@
+#include "core/io/record.h"
+
+#include "core/io/fd.h"
+
+/* A registration with the poller goes stale if the program closes the fd itself. Renewing it for every wait costs a
+ * system call; so for fds that cede made it is trusted for this long, and checked if the wait goes on. */
+#define TRUSTED_WAIT (5 * CEDE_MS)
+
+#define FD_CLOSING (UINT64_C(1) << 31)
+#define FD_USERS (FD_CLOSING - 1)
+#define FD_GENERATION (UINT64_C(1) << 32)
+
+#define WRITE_EVENTS (POLLOUT | POLLWRNORM | POLLWRBAND)
+#define ENDING_EVENTS (POLLERR | POLLHUP)
+
+enum { CHUNK_BITS = 15, CHUNK_RECORDS = 1 << CHUNK_BITS };
+
+static struct fd_record *_Atomic chunks[(INT32_MAX >> CHUNK_BITS) + 1];
+
+struct fd_record *fd_record(int fd)
+{
+    struct fd_record *_Atomic *slot = &chunks[fd >> CHUNK_BITS], *chunk = LOAD_ACQUIRE(*slot);
+    if (UNLIKELY(!chunk)) {
+        size_t size = CHUNK_RECORDS * sizeof *chunk;
+        struct fd_record *fresh = os_map_sparse(size);
+        if (!fresh) return NULL;
+        if (atomic_compare_exchange_strong(slot, &chunk, fresh))
+            chunk = fresh;
+        else
+            os_unmap(fresh, size);
+    }
+    return &chunk[fd % CHUNK_RECORDS];
+}
+
+/* An error or a hang-up concerns both directions, and a wait for nothing else counts as reading. */
+static bool concerns(int events, enum direction direction)
+{
+    if (!events || (events & ENDING_EVENTS)) return true;
+    return events & (direction == FD_WRITING ? WRITE_EVENTS : ~WRITE_EVENTS);
+}
+
+static unsigned edges_for(struct fd_record *record, int events)
+{
+    return (concerns(events, FD_READING) ? LOAD_ACQUIRE(record->edges[FD_READING]) : 0) +
+           (concerns(events, FD_WRITING) ? LOAD_ACQUIRE(record->edges[FD_WRITING]) : 0);
+}
+
+static void signal_locked(struct fd_record *record, int events, struct wake_batch *batch)
+{
+    for (enum direction direction = FD_READING; direction <= FD_WRITING; direction++)
+        if (concerns(events, direction)) STORE_RELEASE(record->edges[direction], PEEK(record->edges[direction]) + 1);
+    struct waiter *waiting = record->waiters;
+    record->waiters = NULL;
+    for (struct waiter *waiter; (waiter = waiting);) {
+        waiters_remove(&waiting, waiter);
+        struct fd_watch *watch = CONTAINER_OF(waiter, struct fd_watch, waiter);
+        if (edges_for(record, watch->events) == watch->edges)
+            waiters_push(&record->waiters, waiter);
+        else if (waiter_claim(waiter, 0))
+            wake_batch_add(batch, waiter->wait);
+    }
+}
+
+void fd_record_signal(struct fd_record *record, int events, struct wake_batch *batch)
+{
+    lock_acquire(&record->lock);
+    if (events & (POLLRDHUP | POLLPRI | ENDING_EVENTS)) POKE(record->is_tcp, false);
+    signal_locked(record, events, batch);
+    lock_release(&record->lock);
+}
+
+static void forget_hints(struct fd_record *record)
+{
+    POKE(record->made_here, false);
+    POKE(record->is_tcp, false);
+    POKE(record->waits_long, false);
+    POKE(record->drained_at, 0);
+}
+
+void fd_adopt(int fd, bool is_tcp)
+{
+    struct fd_record *record = fd_record(fd);
+    if (!record) return;
+    struct task *self = runtime_enter(false);
+    lock_acquire(&record->lock);
+    forget_hints(record);
+    record->watched_events = 0;
+    POKE(record->made_here, true);
+    POKE(record->is_tcp, is_tcp);
+    lock_release(&record->lock);
+    runtime_leave(self);
+}
+
+/* ---- Closing ---- */
+
+/* Has every waiter try again, and says whether the fd was being watched. */
+static bool wake_to_retry(struct fd_record *record)
+{
+    struct task *self = runtime_enter(false);
+    struct wake_batch batch = {0};
+    lock_acquire(&record->lock);
+    bool watched = record->watched_events;
+    record->watched_events = 0;
+    signal_locked(record, POLLERR, &batch);
+    lock_release(&record->lock);
+    wait_wake_all(&batch, self);
+    runtime_leave(self);
+    return watched;
+}
+
+static int leave(struct fd_record *record, int fd)
+{
+    uint64_t use = PEEK(record->use);
+    bool closes;
+    do closes = (use & (FD_CLOSING | FD_USERS)) == (FD_CLOSING | 1);
+    while (!atomic_compare_exchange_weak(&record->use, &use, use - 1 - (closes ? FD_CLOSING : 0)));
+    if (LIKELY(!closes)) return 0;
+    int error = os_close(fd);
+    wake_to_retry(record); /* a call that began a moment ago may have parked on the file that is now gone */
+    return error == -EINTR ? 0 : error;
+}
+
+int cede_close(int fd)
+{
+    if (fd < 0) return -EBADF;
+    struct fd_record *record = fd_record(fd);
+    if (!record) return os_close(fd);
+    uint64_t use = PEEK(record->use);
+    do
+        if (use & FD_CLOSING) return -EBADF;
+    while (!atomic_compare_exchange_weak(&record->use, &use, use + FD_GENERATION + FD_CLOSING + 1));
+    forget_hints(record);
+    if (wake_to_retry(record)) os_poller_forget(watch_poller, fd); /* a dup would keep the registration alive */
+    return leave(record, fd);
+}
+
+/* ---- Waiting ---- */
+
+static uint32_t generation_of(uint64_t use)
+{
+    return (uint32_t)(use / FD_GENERATION);
+}
+
+int fd_watch_init(struct fd_watch *watch, int fd, int events)
+{
+    if (fd < 0) return -EBADF;
+    struct fd_record *record = fd_record(fd);
+    if (!record) return -ENOMEM;
+    *watch =
+        (struct fd_watch){.record = record, .fd = fd, .events = events, .generation = generation_of(PEEK(record->use))};
+    return 0;
+}
+
+static bool is_closed(struct fd_watch *watch, uint64_t use)
+{
+    return (use & FD_CLOSING) || generation_of(use) != watch->generation;
+}
+
+int fd_watch_begin_try(struct fd_watch *watch)
+{
+    watch->edges = edges_for(watch->record, watch->events);
+    uint64_t use = PEEK(watch->record->use);
+    do
+        if (UNLIKELY(is_closed(watch, use))) return -EBADF;
+    while (!atomic_compare_exchange_weak(&watch->record->use, &use, use + 1));
+    return 0;
+}
+
+void fd_watch_end_try(struct fd_watch *watch)
+{
+    leave(watch->record, watch->fd);
+}
+
+static bool is_watched(struct fd_record *record, int events)
+{
+    return (~GLIMPSE(record->watched_events) & (events | ENDING_EVENTS)) == 0;
+}
+
+bool fd_record_is_trusted(struct fd_record *record, int events)
+{
+    return PEEK(record->made_here) && !PEEK(record->waits_long) && is_watched(record, events);
+}
+
+/* Under the record's lock. A direction is watched only once somebody has waited for it, to spare needless edges. */
+static int register_with_poller(struct fd_watch *watch)
+{
+    struct fd_record *record = watch->record;
+    int events = record->watched_events | watch->events | ENDING_EVENTS;
+    if (events & POLLIN) events |= POLLRDHUP | POLLPRI;
+    int error = os_poller_watch(watch_poller, watch->fd, events, (uint64_t)watch->fd);
+    if (!error && record->watched_events) forget_hints(record); /* the number has another file now */
+    if (error == -EEXIST)
+        error = events == record->watched_events
+                    ? 0
+                    : os_poller_change(watch_poller, watch->fd, events, (uint64_t)watch->fd);
+    if (!error) record->watched_events = events;
+    if (!PEEK(watch_has_fds)) POKE(watch_has_fds, true);
+    return error;
+}
+
+/* 1 if there is no need to wait. */
+static int join(struct fd_watch *watch, struct wait *wait, bool trusting)
+{
+    struct fd_record *record = watch->record;
+    watch->waiter = (struct waiter){.wait = wait};
+    lock_acquire(&record->lock);
+    int result = is_closed(watch, PEEK(record->use)) || edges_for(record, watch->events) != watch->edges;
+    if (!result && !(trusting && is_watched(record, watch->events))) result = register_with_poller(watch);
+    if (!result) waiters_push(&record->waiters, &watch->waiter);
+    lock_release(&record->lock);
+    return result;
+}
+
+static int park(struct fd_watch *watches, size_t count, bool trusting, int64_t deadline)
+{
+    struct task *self = runtime_enter(false);
+    struct wait wait;
+    wait_init(&wait, self, WAIT_FD, deadline);
+    size_t joined = 0;
+    int result = 0;
+    while (joined < count && !(result = join(&watches[joined], &wait, trusting))) joined++;
+    if (!result || !wait_claim(&wait, 0)) result = wait_park(&wait, self);
+    for (struct fd_watch *watch = watches; watch < watches + joined; watch++)
+        if (&watch->waiter != wait.winner) waiters_leave(&watch->record->waiters, &watch->waiter, &watch->record->lock);
+    runtime_leave(self);
+    return (int)min64(result, 0);
+}
+
+int fd_watch_wait(struct fd_watch *watches, size_t count, bool *trusting, int64_t deadline)
+{
+    int64_t now = deadline > CEDE_NOWAIT ? os_now() : deadline;
+    if (now >= deadline) return -ETIMEDOUT;
+    int error = runtime_start();
+    if (error) return error;
+    bool may_trust = *trusting;
+    for (size_t i = 0; i < count; i++) *trusting &= fd_record_is_trusted(watches[i].record, watches[i].events);
+    error = park(watches, count, *trusting, *trusting ? min64(deadline, now + TRUSTED_WAIT) : deadline);
+    bool lapsed = *trusting && error == -ETIMEDOUT;
+    if (lapsed || (may_trust && !*trusting)) {
+        bool waited_long = lapsed || os_now() - now > TRUSTED_WAIT;
+        for (size_t i = 0; i < count; i++) POKE(watches[i].record->waits_long, waited_long);
+    }
+    if (!lapsed) return error;
+    *trusting = false;
+    return 0;
+}

@@ -1,0 +1,58 @@
+/* What the runtime knows of each fd number: its waiters, the edges that the poller has reported, and who is using it.
+ *
+ * The poller reports edges, not levels. A caller notes the count of edges, tries its system call, and parks only if the
+ * count has not moved; so no edge is lost, and a stale one costs a try.
+ *
+ * cede_close must not free the number while a call is between its check and its system call, or that call could read
+ * from the number's next file. So calls count themselves as users, and the last one does the closing. */
+#pragma once
+
+#include "core/wait.h"
+
+enum direction { FD_READING, FD_WRITING };
+
+struct fd_record {
+    _Atomic uint64_t use; /* a generation in the high half; FD_CLOSING; the count of users */
+    struct lock lock;
+    atomic_uint edges[2]; /* by direction */
+    struct waiter *waiters;
+
+    /* A plain close leaves all of these stale, so each is only a hint. */
+    int watched_events;
+    atomic_bool made_here;    /* and so, most likely, closed by cede_close */
+    atomic_bool is_tcp;       /* where a short read means that there was no more; cleared once the peer has shut down */
+    atomic_bool waits_long;   /* its last wait outlasted TRUSTED_WAIT */
+    atomic_uint drained_at;   /* one more than the read edges before the last short read; else 0 */
+    atomic_int kept_error[2]; /* that cut a call short, for the next call */
+    _Atomic uint64_t kept_for; /* the identity of that error's file */
+} OWN_CACHE_LINE;
+
+/* One fd's part in a wait. */
+struct fd_watch {
+    struct waiter waiter;
+    struct fd_record *record;
+    int fd, events;
+    uint32_t generation;
+    unsigned edges; /* as noted before the try */
+};
+
+/* For fd >= 0. Null when out of memory. */
+struct fd_record *fd_record(int fd);
+
+/* Whether a wait for `events` would trust the fd's registration, and so end by itself in a moment. */
+bool fd_record_is_trusted(struct fd_record *record, int events);
+
+/* Reports an edge, and claims the waits that it concerns. */
+void fd_record_signal(struct fd_record *record, int events, struct wake_batch *batch);
+
+/* The rest are called outside the runtime, and return 0 or an error. */
+
+int fd_watch_init(struct fd_watch *watch, int fd, int events);
+
+/* Notes the edges, and counts the caller as a user. -EBADF if the fd has been closed since fd_watch_init. */
+int fd_watch_begin_try(struct fd_watch *watch);
+void fd_watch_end_try(struct fd_watch *watch);
+
+/* Waits for an edge on any of the fds, or for the moment at which stale hints must be checked. 0 means: try again.
+ * *trusting is true before a call's first wait. -EPERM if an fd cannot be polled. */
+int fd_watch_wait(struct fd_watch *watches, size_t count, bool *trusting, int64_t deadline);

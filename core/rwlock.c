@@ -1,0 +1,114 @@
+/* The read-write lock. Its state is a count of readers, a writer bit and a bit for waiters in the lot.
+ *
+ * While there are waiters nobody takes the lock for themselves: the last holder hands it to the first writer, or to
+ * the readers in front of it. So nobody starves, and that holder is alone in changing the state. */
+#include "core/lot.h"
+
+enum { WRITER = 1, HAS_WAITERS = 2, READER = 4 };
+
+struct rw_waiter {
+    struct lot_waiter place;
+    uint64_t role; /* WRITER or READER */
+};
+
+static _Atomic uint64_t *state_of(cede_rwlock *lock)
+{
+    return (_Atomic uint64_t *)&lock->state;
+}
+
+static bool admits(uint64_t state, uint64_t role)
+{
+    return role == WRITER ? !state : !(state & (WRITER | HAS_WAITERS));
+}
+
+static bool try_take(cede_rwlock *lock, uint64_t role)
+{
+    for (uint64_t state = PEEK(*state_of(lock)); admits(state, role);)
+        if (atomic_compare_exchange_weak(state_of(lock), &state, state + role)) return true;
+    return false;
+}
+
+/* Under the bucket's lock. */
+static bool take_or_mark(cede_rwlock *lock, uint64_t role)
+{
+    uint64_t state = PEEK(*state_of(lock));
+    while (!atomic_compare_exchange_weak(state_of(lock), &state,
+                                         admits(state, role) ? state + role : state | HAS_WAITERS)) {
+    }
+    return admits(state, role);
+}
+
+static NOINLINE void wait_for(cede_rwlock *lock, uint64_t role)
+{
+    struct task *self = runtime_enter(true);
+    uintptr_t key = lot_key(lock, LOT_RWLOCK);
+    struct rw_waiter waiter = {.role = role};
+    struct wait wait;
+    wait_init(&wait, self, WAIT_RWLOCK, CEDE_FOREVER);
+    lock_acquire(&lot_bucket(key)->lock);
+    bool taken = take_or_mark(lock, role);
+    if (!taken) lot_push(key, &waiter.place, &wait);
+    lock_release(&lot_bucket(key)->lock);
+    if (!taken) wait_park(&wait, self);
+    runtime_leave(self);
+}
+
+ALWAYS_INLINE void take(cede_rwlock *lock, uint64_t role)
+{
+    runtime_checkpoint();
+    if (UNLIKELY(!try_take(lock, role))) wait_for(lock, role);
+}
+
+void cede_rwlock_rdlock(cede_rwlock *lock)
+{
+    take(lock, READER);
+}
+
+void cede_rwlock_wrlock(cede_rwlock *lock)
+{
+    take(lock, WRITER);
+}
+
+int cede_rwlock_tryrdlock(cede_rwlock *lock)
+{
+    return try_take(lock, READER) ? 0 : -EBUSY;
+}
+
+int cede_rwlock_trywrlock(cede_rwlock *lock)
+{
+    return try_take(lock, WRITER) ? 0 : -EBUSY;
+}
+
+static NOINLINE void hand_over(cede_rwlock *lock)
+{
+    struct task *self = runtime_enter(false);
+    uintptr_t key = lot_key(lock, LOT_RWLOCK);
+    struct wake_batch batch = {0};
+    uint64_t state = 0;
+    lock_acquire(&lot_bucket(key)->lock);
+    struct rw_waiter *first = (struct rw_waiter *)lot_first(key);
+    while (first && admits(state, first->role)) {
+        state += first->role;
+        waiter_claim(&first->place.waiter, 0);
+        wake_batch_add(&batch, first->place.waiter.wait);
+        first = (struct rw_waiter *)lot_remove(&first->place);
+    }
+    atomic_exchange(state_of(lock),
+                    first ? state | HAS_WAITERS : state); /* which also acquires the other readers' work */
+    lock_release(&lot_bucket(key)->lock);
+    wait_wake_all(&batch, self);
+    runtime_leave(self);
+}
+
+void cede_rwlock_unlock(cede_rwlock *lock)
+{
+    uint64_t state = PEEK(*state_of(lock)), next;
+    do {
+        if (UNLIKELY(!(state & ~(uint64_t)HAS_WAITERS))) report_fatal("cede_rwlock_unlock: the lock is not held");
+        next = state - (state & WRITER ? WRITER : READER);
+        if (UNLIKELY(next == HAS_WAITERS)) {
+            hand_over(lock);
+            return;
+        }
+    } while (!atomic_compare_exchange_weak(state_of(lock), &state, next));
+}

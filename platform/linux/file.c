@@ -1,0 +1,62 @@
+#include "platform/file.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "platform/linux/syscall.h"
+
+ssize_t os_socket_transfer(int fd, const struct transfer *transfer)
+{
+    int flags = transfer->writing ? MSG_DONTWAIT | MSG_NOSIGNAL : MSG_DONTWAIT;
+    const struct iovec *first = transfer->buffers;
+    if (transfer->count == 1)
+        return SYSCALL(transfer->writing ? SYS_sendto : SYS_recvfrom, fd, first->iov_base, first->iov_len, flags);
+    struct msghdr message = {.msg_iov = (struct iovec *)first, .msg_iovlen = transfer->count};
+    return SYSCALL(transfer->writing ? SYS_sendmsg : SYS_recvmsg, fd, &message, flags);
+}
+
+static long transfer_vector(int fd, const struct transfer *transfer, bool may_block)
+{
+    if (may_block) return SYSCALL(transfer->writing ? SYS_writev : SYS_readv, fd, transfer->buffers, transfer->count);
+    long result = SYSCALL(transfer->writing ? SYS_pwritev2 : SYS_preadv2, fd, transfer->buffers, transfer->count, -1, 0,
+                          RWF_NOWAIT);
+    return result == -ENOSYS ? -EOPNOTSUPP : result;
+}
+
+ssize_t os_file_transfer(int fd, const struct transfer *transfer, bool may_block)
+{
+    if (!transfer->writing) return transfer_vector(fd, transfer, may_block);
+    /* With SIGURG blocked too, a movable task stays on the thread whose mask this is. */
+    signal_mask blocked = SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGURG), before = 0, pending = 0;
+    SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &before, sizeof blocked);
+    if (before & SIGNAL_BIT(SIGPIPE)) SYSCALL(SYS_rt_sigpending, &pending, sizeof pending);
+    long result = transfer_vector(fd, transfer, may_block);
+    if (result == -EPIPE && !(pending & SIGNAL_BIT(SIGPIPE))) {
+        signal_mask raised = SIGNAL_BIT(SIGPIPE);
+        struct timespec no_wait = {0};
+        SYSCALL(SYS_rt_sigtimedwait, &raised, NULL, &no_wait, sizeof raised);
+    }
+    os_signals_set(before);
+    return result;
+}
+
+void os_write_stderr(const char *text, size_t length)
+{
+    os_file_transfer(STDERR_FILENO, &(struct transfer){true, &(struct iovec){(void *)text, length}, 1}, true);
+}
+
+int os_file_facts(int fd, struct file_facts *facts)
+{
+    struct stat status = {0};
+    int error = (int)SYSCALL(SYS_fstat, fd, &status);
+    *facts = (struct file_facts){status.st_ino,
+                                 S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) || S_ISBLK(status.st_mode)};
+    return error;
+}
+
+int os_poll_now(struct pollfd *fds, size_t count)
+{
+    struct timespec no_wait = {0};
+    return (int)SYSCALL(SYS_ppoll, fds, count, &no_wait, NULL, 0);
+}
