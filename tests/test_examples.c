@@ -1,0 +1,92 @@
+/* The programs in tools/examples, run as a user runs them. */
+#include <unistd.h>
+
+#include "tests/output.h"
+#include "tests/support.h"
+
+static const char *output_of(const char *command, const char *env)
+{
+    struct child child = run_built(command, env, 25);
+    assert_exited(&child, 0);
+    assert_string_equal(child.err, "");
+    return child.out;
+}
+
+static void assert_woke_beside_the_loop(const char *out)
+{
+    assert_true(number_after(out, "woke after") >= 10);
+    assert_true(number_after(out, "with n at") > 0);
+}
+
+TEST(preempt_wakes_beside_a_tight_loop, .procs = -1)
+{
+    assert_woke_beside_the_loop(output_of("examples/preempt", NULL));
+}
+
+TEST(preempt_hangs_without_asynchronous_preemption, .procs = -1)
+{
+    struct child child = run_built("examples/preempt", "CEDE_DEBUG=asyncpreemptoff=1", 0.5);
+    assert_true(child.timed_out);
+    assert_string_equal(child.out, "");
+}
+
+TEST(preempt_wakes_through_a_checkpoint_without_asynchronous_preemption, .procs = -1)
+{
+    assert_woke_beside_the_loop(output_of("examples/preempt --checkpoint", "CEDE_DEBUG=asyncpreemptoff=1"));
+}
+
+TEST(turns_shows_two_loops_sharing_one_cpu_through_the_trampoline, .procs = -1)
+{
+    const char *out = output_of("examples/turns", NULL);
+    assert_true(number_after(out, "first loop") >= 3);
+    assert_true(number_after(out, "second loop") >= 3);
+    assert_true(number_after(out, "trampoline") >= 5);
+    assert_true(number_after(out, "CPUs in use") < 1.25);
+}
+
+TEST(spin_gives_its_checksum)
+{
+    const char *out = output_of("examples/spin", NULL);
+    assert_contains(out, "checksum: 6185594040096594035\n");
+    assert_int_equal(number_after(out, "CPUs:"), cede_numcpu());
+    assert_int_equal(number_after(out, "Ps:"), cede_maxprocs(0));
+}
+
+TEST(spin_sleeps_its_tasks_side_by_side)
+{
+    const char *out = output_of("examples/spin --wait", NULL);
+    assert_contains(out, "checksum: 4\n");
+    assert_in_range(number_after(out, "time:"), 200, 799); /* one after another, they would take 800 ms */
+}
+
+TEST(parked_holds_100000_tasks_on_a_few_threads)
+{
+    const char *out = output_of("examples/parked", NULL);
+    assert_contains(out, "tasks: 100001\n");
+    assert_in_range(number_after(out, "bytes per task:"), 1, 2 * sysconf(_SC_PAGESIZE));
+    assert_in_range(number_after(out, "OS threads:"), 2, 8);
+}
+
+TEST(hashes_gives_the_same_checksum_both_ways)
+{
+    const char *out = output_of("examples/hashes", NULL);
+    assert_contains(out, "a task each: checksum 17887811955959963488 in ");
+    assert_contains(out, "worker pool: checksum 17887811955959963488 in ");
+}
+
+TEST(race_loses_updates_until_it_takes_a_lock, .procs = -1)
+{
+    const char *out = output_of("examples/race", NULL);
+    assert_true(number_after(out, "no lock: lost") > 0);
+    assert_contains(out, "cede_mutex: lost 0 of");
+}
+
+TEST(examples_refuse_an_unknown_argument, .procs = -1)
+{
+    const char *commands[] = {"examples/preempt --wait", "examples/spin --wait 1"};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        struct child child = run_built(commands[i], NULL, 10);
+        assert_exited(&child, 2);
+        assert_contains(child.err, "usage:");
+    }
+}

@@ -1,0 +1,187 @@
+/* cede-stress: the runtime passes every scenario, and the tool notices when it does not. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/output.h"
+#include "tests/support.h"
+
+#define NO_PREEMPTION "CEDE_DEBUG=asyncpreemptoff=1"
+
+/* Returns the report of a scenario that must pass. The gap is wide, for a loaded machine, and costs no time. */
+static const char *pass(const char *scenario, int hogs)
+{
+    char command[128];
+    snprintf(command, sizeof command, "cede-stress %s --json --hogs %d --duration 100ms --max-gap 5s %s", scenario,
+             hogs, test_movable ? "--movable" : "");
+    struct child child = run_built(command, NULL, 25);
+    assert_exited(&child, 0);
+    assert_int_equal(count_occurrences(child.out, "\"verdict\": \"ok\""), 1);
+    assert_int_equal(number_after(child.out, "\"procs\":"), cede_maxprocs(0));
+    assert_true(number_after(child.out, "\"wakeups\":") > 0);
+    return child.out;
+}
+
+/* `count` is what in the report shows that the hogs were the hazard that they are meant to be. */
+#define SCENARIO(name, count)                                                                                          \
+    TEST(nobody_starves_in_##name, .also_movable = true)                                                               \
+    {                                                                                                                  \
+        assert_true(number_after(pass(#name, 4), "\"" count "\":") > 0);                                               \
+    }
+
+SCENARIO(loop, "preemptions")
+SCENARIO(memset, "preemptions")
+SCENARIO(malloc, "preemptions")
+SCENARIO(sleep, "handoffs")
+SCENARIO(read, "handoffs")
+SCENARIO(mutex, "handoffs")
+SCENARIO(pingpong, "trips")
+SCENARIO(spawn, "spawns")
+SCENARIO(yield, "yields")
+
+TEST(nobody_starves_in_the_mix, .also_movable = true)
+{
+    const char *out = pass("mix", 9);
+    const char *kinds[] = {"\"rounds\":", "\"fills\":", "\"mallocs\":", "\"sleeps\":", "\"reads\":",
+                           "\"holds\":",  "\"trips\":", "\"spawns\":",  "\"yields\":"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) assert_true(number_after(out, kinds[i]) > 0);
+}
+
+/* ---- The judge ---- */
+
+static void assert_valid_json(const char *text)
+{
+    const char *argv[] = {"python3", "-c", "import json, sys; json.loads(sys.argv[1], parse_constant=sys.exit)", text,
+                          NULL};
+    struct child python = child_exec(argv, (struct child_options){0});
+    assert_exited(&python, 0);
+}
+
+TEST(starvation_is_reported_though_the_duration_is_shorter_than_the_gap, .procs = 1)
+{
+    struct child child = run_built("cede-stress loop --hogs 3 --duration 50ms --json", NO_PREEMPTION, 20);
+    assert_exited(&child, 1);
+    assert_valid_json(child.out);
+    assert_contains(child.out, "\"passed\": false");
+    assert_contains(child.out, "\"sleeper\": {\"starved\": true");
+    assert_true(number_after(child.out, "\"worst_ns\":") > number_after(child.out, "\"allowed_gap_ns\":"));
+    assert_true(number_after(child.out, "\"count\": 3, \"starved\":") >= 2);
+    assert_int_equal(number_after(child.out, "\"preemptions\":"), 0);
+}
+
+/* The sleeper borrows the P and is served, but the first hog's turn outlasts the test. */
+TEST(starved_hogs_are_reported_though_the_sleeper_is_served, .procs = 1)
+{
+    struct child child = run_built("cede-stress loop --hogs 4 --duration 50ms --max-gap 1s", "CEDE_SLICE=1h", 20);
+    assert_exited(&child, 1);
+    assert_contains(child.out, "of 4 hogs stood still");
+    assert_int_equal(count_occurrences(child.out, "STARVED"), 1);
+}
+
+TEST(a_scenario_that_starves_does_not_stop_the_next, .procs = 1)
+{
+    struct child child = run_built("cede-stress loop yield -n 2 -d 50ms -g 1s", NO_PREEMPTION, 20);
+    assert_exited(&child, 1);
+    assert_contains(child.out, "STARVED loop: the sleeper");
+    assert_contains(child.out, "1 of 2 scenarios passed.");
+}
+
+static double default_gap(const char *arguments, const char *env)
+{
+    char command[128];
+    snprintf(command, sizeof command, "cede-stress yield --json --duration 1ms %s", arguments);
+    return number_after(run_built(command, env, 10).out, "\"allowed_gap_ns\":");
+}
+
+TEST(the_default_gap_grows_with_the_hogs_and_the_slice, .procs = 1)
+{
+    assert_int_equal(default_gap("", NULL), (250 + 4 * 8 * 10) * CEDE_MS);
+    assert_int_equal(default_gap("--hogs 100", NULL), (250 + 4 * 100 * 10) * CEDE_MS);
+    assert_int_equal(default_gap("--hogs 2", "CEDE_SLICE=0.1 S"), (250 + 4 * 2 * 100) * CEDE_MS);
+}
+
+static void stress_with_few_descriptors(void *unused)
+{
+    (void)unused;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){24, 24}), 0);
+    execl(test_built("cede-stress"), "cede-stress", "read", "--hogs=32", "--json", NULL);
+}
+
+TEST(a_scenario_that_dies_is_reported_as_failed, .procs = 1)
+{
+    struct child child = child_call(stress_with_few_descriptors, NULL, (struct child_options){0});
+    assert_exited(&child, 1);
+    assert_valid_json(child.out);
+    assert_contains(child.out, "\"verdict\": \"failed\", \"failure\": \"exited with status 1\"");
+    assert_contains(child.err, "timerfd_create");
+}
+
+TEST(no_hog_outlives_a_judge_that_is_killed, .procs = 1)
+{
+    assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0); /* so that the orphan comes here */
+    assert_true(run_built("cede-stress loop --duration 1m", NULL, 0.5).timed_out);
+    int status = 0;
+    EVENTUALLY(waitpid(-1, &status, WNOHANG) != 0);
+    assert_true(WIFSIGNALED(status));
+    assert_int_equal(WTERMSIG(status), SIGKILL);
+}
+
+/* ---- The command line ---- */
+
+TEST(options_work_as_people_type_them, .procs = 1)
+{
+    const char *argv[] = {test_built("cede-stress"),
+                          "Yield, SPAWN",
+                          "--hogs= 3 ",
+                          "-p2",
+                          "-d",
+                          "0.02",
+                          "--max-gap",
+                          "5000 MS",
+                          "--json",
+                          NULL};
+    struct child child = child_exec(argv, (struct child_options){0});
+    assert_exited(&child, 0);
+    assert_valid_json(child.out);
+    assert_int_equal(count_occurrences(child.out, "\"name\""), 2);
+    assert_int_equal(number_after(child.out, "\"count\":"), 3);
+    assert_int_equal(number_after(child.out, "\"procs\":"), 2);
+    assert_int_equal(number_after(child.out, "\"duration_ns\":"), 20 * CEDE_MS);
+    assert_int_equal(number_after(child.out, "\"allowed_gap_ns\":"), 5 * CEDE_SEC);
+    assert_string_equal(child.err, ""); /* no progress, since this is no terminal */
+}
+
+TEST(bad_usage_exits_with_2_and_names_the_cause, .procs = -1)
+{
+    const char *cases[][2] = {
+        {"cede-stress --hogs 0", "--hogs"},
+        {"cede-stress --hogs 1.5", "'1.5'"},
+        {"cede-stress --hogs 99999999999999999999", "1 to 10000"},
+        {"cede-stress --hogs", "requires an argument"},
+        {"cede-stress --procs -1", "--procs"},
+        {"cede-stress --duration 0", "--duration"},
+        {"cede-stress --duration nan", "'nan'"},
+        {"cede-stress --duration 2h", "up to 1h"},
+        {"cede-stress --max-gap 50", "with a unit"},
+        {"cede-stress --seed x", "--seed"},
+        {"cede-stress --colour", "--colour"},
+        {"cede-stress loop,lop", "no scenario 'lop'"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct child child = run_built(cases[i][0], NULL, 10);
+        assert_exited(&child, 2);
+        assert_contains(child.err, cases[i][1]);
+        assert_string_equal(child.out, "");
+    }
+}
+
+TEST(help_lists_options_and_scenarios, .procs = -1)
+{
+    struct child child = run_built("cede-stress --help", NULL, 10);
+    assert_exited(&child, 0);
+    assert_contains(child.out, "--max-gap");
+    assert_contains(child.out, "pingpong");
+}
