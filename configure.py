@@ -14,6 +14,13 @@ SYSTEM_LIBS = "-Wl,--push-state,--no-as-needed -lgcc_s -Wl,--pop-state -lunwind 
 # No shadow-stack claim in the ELF notes: a context switch would break it.
 LIBRARY_FLAGS = "-fPIC -fvisibility=hidden -fno-plt -fcf-protection=none -fno-stack-protector -DCEDE_KEEP_ERRNO"
 
+LINKINGS = {"static": "$builddir/libcede.a", "shared": "$builddir/libcede.so"}
+
+# Only the targets `tests` and `bench` need these: plain `ninja` builds no example that is named here.
+TEST_LIBS = "-lcmocka -lm"
+COMPONENT_LIBS = "-lz -lsqlite3 -lcrypto -llua5.4"
+EXAMPLE_LIBS = {"lua": "-llua5.4"}
+
 RULES = """\
 rule cc
   command = $cc -std=gnu11 $flags $extra -MD -MF $out.d -c $in -o $out
@@ -61,25 +68,44 @@ class Plan:
         self.lines += [f"  {name} = {value}" for name, value in variables.items() if value]
         return output
 
-    def objects(self, files: list[str], extra: str = "") -> list[str]:
-        for file in sorted(set(files) - self.compiled):
-            self.build(f"$builddir/obj/{file}.o", "cxx" if file.endswith(".cc") else "cc", [file], extra=extra)
-        self.compiled.update(files)
-        return [f"$builddir/obj/{file}.o" for file in files]
+    def objects(self, files: list[str], extra: str = "", folder: str = "obj") -> list[str]:
+        """A file is compiled once for each folder, with the flags of its first use there."""
+        outputs = {file: f"$builddir/{folder}/{file}.o" for file in files}
+        for file, output in sorted(outputs.items()):
+            if output not in self.compiled:
+                self.build(output, "cxx" if file.endswith(".cc") else "cc", [file], extra=extra)
+        self.compiled.update(outputs.values())
+        return list(outputs.values())
 
-    def program(self, name: str, files: list[str], cede: str = "static", libs: str = "") -> str:
-        """`cede` says how the program links the library: "static", "shared" or "none"."""
-        library = {"static": ["$builddir/libcede.a"], "shared": ["$builddir/libcede.so"], "none": []}[cede]
+    def link(self, name: str, objects: list[str], cede: str, libs: str) -> str:
+        """`cede` says how to link the library: "static", "shared" or "none". Only "static" names what that needs."""
+        library = [] if cede == "none" else [LINKINGS[cede]]
         if cede == "shared":
             libs += " -Wl,-rpath,'$$ORIGIN/..'"
-        linker = "$cxx" if any(file.endswith(".cc") for file in files) else ""
-        return self.build(f"$builddir/{name}", "link", self.objects(files) + library, extra=libs.strip(), linker=linker)
+        return self.build(f"$builddir/{name}", "link", objects + library, extra=libs.strip(),
+                          linker="$cxx" if any(file.endswith(".cc.o") for file in objects) else "",
+                          system_libs="" if cede == "static" else "-pthread")
+
+    def program(self, name: str, files: list[str], cede: str = "static", libs: str = "") -> str:
+        return self.link(name, self.objects(files), cede, libs)
+
+    def plugin(self, name: str, files: list[str], cede: str = "static") -> str:
+        return self.link(name, self.objects(files, "-fPIC", "obj/pic"), cede, "-shared")
+
+
+def library_sources() -> list[str]:
+    return sources("core/**/*.c", "preempt/*.c", "platform/*/*.[cS]")
+
+
+def runner_sources() -> list[str]:
+    """The test runner and its helpers, with no case."""
+    files = sources("tests/*.c", "platform/*/testing/*.[cS]")
+    return [file for file in files if not Path(file).name.startswith("test_")]
 
 
 def plan_libraries(plan: Plan) -> list[str]:
     plan.section("The libraries")
-    files = sources("core/**/*.c", "preempt/*.c", "platform/*/*.[cS]")
-    combined = plan.build("$builddir/obj/cede.o", "combine", plan.objects(files, "$library_flags"))
+    combined = plan.build("$builddir/obj/cede.o", "combine", plan.objects(library_sources(), "$library_flags"))
     shared_flags = "-shared -Wl,-soname,libcede.so,-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions"
     return [
         plan.build("$builddir/libcede.a", "archive", [combined]),
@@ -89,27 +115,62 @@ def plan_libraries(plan: Plan) -> list[str]:
 
 def plan_tools(plan: Plan) -> list[str]:
     plan.section("Examples and the stress tool")
-    examples = [plan.program(f"examples/{Path(file).stem}", [file]) for file in sources("tools/examples/*.c")]
+    names = [Path(file).stem for file in sources("tools/examples/*.c")]
+    examples = [plan_example(plan, name) for name in names if name not in EXAMPLE_LIBS]
     return examples + [plan.program("cede-stress", sources("tools/stress/*.c", "tools/common/*.c"), libs="-lm")]
+
+
+def plan_example(plan: Plan, name: str) -> str:
+    return plan.program(f"examples/{name}", [f"tools/examples/{name}.c"], libs=EXAMPLE_LIBS.get(name, ""))
 
 
 def plan_bench(plan: Plan) -> list[str]:
     plan.section("The benchmark")
-    common = sources("tools/bench/*.c", "tools/common/*.c")
+    common = sources("tools/bench/*.c", "tools/common/*.c", "tools/components/*.c")
     on_cede = sources("tools/bench/cede/*.c") + common
-    return [
-        plan.program("bench/cede-static", on_cede, libs="-lm"),
-        plan.program("bench/cede-shared", on_cede, cede="shared", libs="-lm"),
-        plan.program("bench/pthreads", sources("tools/bench/pthreads/*.c") + common, cede="none", libs="-lm"),
-    ]
+    libs = f"{COMPONENT_LIBS} -lm"
+    programs = [plan.program(f"bench/cede-{cede}", on_cede, cede, libs) for cede in LINKINGS]
+    return programs + [plan.program("bench/pthreads", sources("tools/bench/pthreads/*.c") + common, "none", libs)]
 
 
 def plan_tests(plan: Plan) -> list[str]:
     plan.section("Tests")
-    files = sources("tests/*.c", "tests/*.cc", "platform/*/testing/*.[cS]")
+    files = runner_sources() + sources("tests/test_*.c", "tests/test_*.cc")
     # Parts that are tested alone, through their internal headers.
     files += sources("platform/linux/cgroup.c")
-    return [plan.program("tests/cede-tests", files, libs="-lcmocka -lm")]
+    return [plan.program("tests/cede-tests", files, libs=TEST_LIBS)]
+
+
+def plan_suites(plan: Plan) -> list[str]:
+    plan.section("Cases that must be linked in another way, which cede-tests runs")
+    files = runner_sources() + sources("tests/components/*.c", "tools/components/*.c")
+    suites = [plan.program(f"tests/components-{cede}", files, cede, f"{COMPONENT_LIBS} {TEST_LIBS}")
+              for cede in LINKINGS]
+    # The library's sources take part, so that the optimiser sees into every call.
+    objects = plan.objects(library_sources(), "$library_flags -flto", "obj/lto")
+    objects += plan.objects(runner_sources() + ["tests/test_libc.c"], "-flto", "obj/lto")
+    return suites + [plan.build("$builddir/tests/lto", "link", objects, extra=f"-flto=auto {TEST_LIBS}")]
+
+
+def plan_embedding(plan: Plan) -> list[str]:
+    plan.section("Programs and plugins that hold cede, which cede-tests runs")
+
+    def files(*names: str) -> list[str]:
+        return [f"tests/embedding/{name}" for name in (*names, "exercise.c")]
+
+    built = [
+        plan.program("tests/host", ["tests/embedding/host.c"], "none"),
+        plan.plugin("tests/ticking.so", files("ticking.c")),
+    ]
+    for cede in LINKINGS:
+        built += [
+            plan.program(f"tests/constructor-{cede}", files("constructor.c", "main.c"), cede),
+            plan.plugin(f"tests/constructor-{cede}.so", files("constructor.c"), cede),
+            plan.program(f"tests/unwind-c-{cede}", files("unwind.c", "main.c"), cede),
+            plan.program(f"tests/unwind-cxx-{cede}", files("unwind.cc", "main.c"), cede),
+            plan.plugin(f"tests/unwind-cxx-{cede}.so", files("unwind.cc"), cede),
+        ]
+    return built
 
 
 def parse_options() -> argparse.Namespace:
@@ -135,7 +196,10 @@ def main() -> None:
 
     plan = Plan()
     default = plan_libraries(plan) + plan_tools(plan)
-    bench, tests = plan_bench(plan), plan_tests(plan)
+    plan.section("Examples that use other libraries")
+    tests = [plan_example(plan, name) for name in EXAMPLE_LIBS]
+    tests += plan_tests(plan) + plan_suites(plan) + plan_embedding(plan)
+    bench = plan_bench(plan)
     plan.section("Named targets")
     plan.build("all", "phony", default)
     plan.build("bench", "phony", bench)

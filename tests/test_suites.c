@@ -1,0 +1,23 @@
+/* Cases that must be linked in another way have a runner of their own. Each case here runs some of them, and shows
+ * their output if one fails. To run them alone: build/tests/components-shared test_lua. */
+#include "tests/support.h"
+
+enum { SUITE_SECONDS = 300 };
+
+/* A runner also fails when no case matches. */
+#define SUITE(name, command)                                                                                           \
+    TEST(name, .procs = -1, .seconds = SUITE_SECONDS + 10)                                                             \
+    {                                                                                                                  \
+        struct child runner = run_built(command, NULL, SUITE_SECONDS);                                                 \
+        assert_exited(&runner, 0);                                                                                     \
+    }
+
+SUITE(zlib_with_the_static_library, "tests/components-static test_zlib/")
+SUITE(zlib_with_the_shared_library, "tests/components-shared test_zlib/")
+SUITE(sqlite_with_the_static_library, "tests/components-static test_sqlite/")
+SUITE(sqlite_with_the_shared_library, "tests/components-shared test_sqlite/")
+SUITE(openssl_with_the_static_library, "tests/components-static test_openssl/")
+SUITE(openssl_with_the_shared_library, "tests/components-shared test_openssl/")
+SUITE(lua_with_the_static_library, "tests/components-static test_lua/")
+SUITE(lua_with_the_shared_library, "tests/components-shared test_lua/")
+SUITE(errno_with_link_time_optimisation, "tests/lto errno")
