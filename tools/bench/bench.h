@@ -24,6 +24,7 @@ struct workload {
 
 extern const struct workload latency_workloads[];
 extern const struct workload sharing_workloads[];
+extern const struct workload component_workloads[];
 
 /* The command line's ARG, or `fallback` if there is none. Ends the program if it is below `least`. */
 long argument(long least, long fallback);

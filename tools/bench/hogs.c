@@ -38,6 +38,11 @@ void hog_allocate(void *hog)
     }
 }
 
+void hog_count_round(void *hog)
+{
+    ((struct hog *)hog)->rounds++;
+}
+
 void hogs_start(long count, void (*body)(void *), void (*start)(void (*)(void *), void *))
 {
     hogs = must_allocate((size_t)count, sizeof *hogs);
@@ -63,7 +68,7 @@ void hogs_measure(long count, void (*body)(void *), void (*start)(void (*)(void 
         shares[i] = (double)atomic_load(&hogs[i].rounds);
         total += shares[i];
     }
-    double microseconds = (double)(measure_now() - began) / US;
-    report("rate=%.3f jain=%.5f", total / microseconds, measure_jain(shares, (size_t)count));
+    double rate = total / ((double)(measure_now() - began) / US);
+    report("rate=%.3f per_second=%.1f jain=%.5f", rate, rate * 1e6, measure_jain(shares, (size_t)count));
     free(shares);
 }

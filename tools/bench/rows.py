@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sides import CEDE, Job, Side
 
@@ -37,6 +37,11 @@ def speeds_up(factor: float) -> Target:
 def keeps_work(share: float) -> Target:
     """Against one plain thread per P."""
     return Target(share, baseline=lambda job: Job(PTHREADS, "work", job.procs), wording="pthreads", more_is_better=True)
+
+
+def keeps_throughput(share: float) -> Target:
+    """Against a plain thread for each task."""
+    return replace(beats(PTHREADS, share), more_is_better=True)
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,10 @@ ROWS = [
     Row("allocate 8", "jain", "Jain index of allocators", Target(least=0.9), (PTHREADS,)),
     Row("work 64", "rate", "spinners' rounds per µs", keeps_work(0.97)),
     Row("work-movable 64", "rate", "spinners' rounds per µs", keeps_work(0.97)),
+    Row("zlib 16", "per_second", "jobs per second", keeps_throughput(0.97)),
+    Row("sqlite 16", "per_second", "jobs per second", keeps_throughput(0.97)),
+    Row("openssl 16", "per_second", "jobs per second", keeps_throughput(0.97)),
+    Row("lua 16", "per_second", "jobs per second", keeps_throughput(0.97)),
     Row("threads 10000", "threads", "peak, movable, 200 µs slice", Target(most=lambda procs: procs + 6)),
     Row("spin", "ms", "4 tasks that compute", speeds_up(1.9), (GO,), only_procs=2),
     Row("idle", "switches", "context switches in 2 s", Target(most=5), (GO,)),
