@@ -112,10 +112,10 @@ static void print_trouble(const struct result *result)
     const char *name = scenarios[result->scenario].name;
     if (result->failure[0]) printf("FAILED %s: its process %s.\n", name, result->failure);
     if (result->sleeper_starved)
-        printf("STARVED %s: the sleeper was kept waiting for %s, and %s is allowed.\n", name,
+        printf("STARVED %s: the sleeper was kept waiting for %s, past the %s allowed.\n", name,
                time_text(result->worst).s, time_text(result->allowed_gap).s);
     if (result->starved_hogs)
-        printf("STARVED %s: %d of %d hogs stood still for up to %s, and %s is allowed.\n", name, result->starved_hogs,
+        printf("STARVED %s: %d of %d hogs stood still for up to %s, past the %s allowed.\n", name, result->starved_hogs,
                result->hogs, time_text(result->hog_gap).s, time_text(result->allowed_gap).s);
 }
 
