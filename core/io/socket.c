@@ -1,0 +1,123 @@
+/* Making sockets, to listen or to dial, and telling their addresses. */
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include "core/io/backoff.h"
+#include "core/io/fd.h"
+#include "core/io/resolve.h"
+
+static bool is_tcp(const struct network *network)
+{
+    return network->family != AF_UNIX && network->type == SOCK_STREAM;
+}
+
+/* ---- Listening ---- */
+
+static int bind_and_listen(int fd, const struct network *network, const struct address *address)
+{
+    int error = 0;
+    if (address->any.sa_family == AF_INET6)
+        error = os_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, network->family == AF_INET6);
+    /* So that a server can restart while its old connections linger. On UDP it would let two share the port. */
+    if (!error && is_tcp(network)) error = os_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (!error) error = os_socket_bind(fd, address);
+    return error || network->type == SOCK_DGRAM ? error : os_socket_listen(fd);
+}
+
+static ssize_t listen_at(const struct address *address, void *context, int64_t deadline)
+{
+    (void)deadline;
+    const struct network *network = context;
+    int fd = os_socket_open(address->any.sa_family, network->type);
+    if (fd < 0) return fd;
+    fd_adopt(fd, false);
+    int error = bind_and_listen(fd, network, address);
+    if (error) cede_close(fd);
+    return error ? error : fd;
+}
+
+int cede_listen(const char *network, const char *address)
+{
+    struct network parsed;
+    int error = network_parse(network, &parsed);
+    return error ? error : (int)resolve_and_use(address, parsed.family, TO_BIND, listen_at, &parsed, CEDE_FOREVER);
+}
+
+/* ---- Dialling ---- */
+
+static ssize_t try_to_connect(int fd, void *address)
+{
+    int error = os_socket_connect(fd, address);
+    if (error == -EAGAIN) return -EADDRNOTAVAIL; /* no port is free, which is nothing to poll for */
+    return error == -EINPROGRESS ? -EAGAIN : error;
+}
+
+/* A dial to a port of this machine on which nobody listens may be given that very port, and then answers itself. */
+static bool reached_itself(int fd, const struct address *dialled)
+{
+    struct address local, peer;
+    if (os_socket_local_address(fd, &local) || address_port(&local) != address_port(dialled)) return false;
+    return !os_socket_peer_address(fd, &peer) && memcmp(&local.room, &peer.room, local.length) == 0;
+}
+
+static int connect_ip(int fd, const struct network *network, struct address address, int64_t deadline)
+{
+    int error = is_tcp(network) ? os_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) : 0;
+    if (!error) error = (int)try_to_connect(fd, &address);
+    /* On loopback the handshake is over by the time of the next try, which spares the wait. */
+    if (error == -EAGAIN) error = (int)fd_retry(fd, POLLOUT, try_to_connect, &address, deadline);
+    return !error && is_tcp(network) && reached_itself(fd, &address) ? -ECONNREFUSED : error;
+}
+
+static int connect_unix(int fd, const struct network *network, const struct address *address, int64_t deadline)
+{
+    /* Binding to no name has the kernel pick one, without which no reply could come. */
+    struct address any_name = {.length = sizeof(sa_family_t), .room.ss_family = AF_UNIX};
+    int error = network->type == SOCK_DGRAM ? os_socket_bind(fd, &any_name) : 0;
+    /* No event says that a full backlog has room again. */
+    for (int64_t pause = 0; !error; error = back_off(-1, &pause, deadline))
+        if ((error = os_socket_connect(fd, address)) != -EAGAIN) break;
+    return error;
+}
+
+static ssize_t dial_at(const struct address *address, void *context, int64_t deadline)
+{
+    const struct network *network = context;
+    int fd = os_socket_open(address->any.sa_family, network->type);
+    if (fd < 0) return fd;
+    fd_adopt(fd, is_tcp(network));
+    int error = network->family == AF_UNIX ? connect_unix(fd, network, address, deadline)
+                                           : connect_ip(fd, network, *address, deadline);
+    if (error) cede_close(fd);
+    return error ? error : fd;
+}
+
+int cede_dial(const char *network, const char *address, int64_t deadline)
+{
+    struct network parsed;
+    int error = network_parse(network, &parsed);
+    if (error) return error;
+    enum purpose purpose = parsed.type == SOCK_DGRAM ? TO_SEND : TO_CONNECT;
+    return (int)resolve_and_use(address, parsed.family, purpose, dial_at, &parsed, deadline);
+}
+
+/* ---- Addresses ---- */
+
+static int print_address_of(int fd, int (*get)(int, struct address *), char text[CEDE_ADDRESS_MAX])
+{
+    if (!text) return -EINVAL;
+    text[0] = '\0';
+    struct address address;
+    int error = get(fd, &address);
+    return error ? error : address_print(&address, text);
+}
+
+int cede_local_address(int fd, char text[CEDE_ADDRESS_MAX])
+{
+    return print_address_of(fd, os_socket_local_address, text);
+}
+
+int cede_peer_address(int fd, char text[CEDE_ADDRESS_MAX])
+{
+    return print_address_of(fd, os_socket_peer_address, text);
+}
