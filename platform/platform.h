@@ -14,17 +14,31 @@
 /* Each CPU's header defines, inline:
  *   cpu_relax()                        a pause in a spin loop
  *   cpu_syscall(number, a, ..., f)     a system call
- *   cpu_self(), cpu_set_self(p)        one pointer per thread; read afresh every time
+ *   cpu_self_offset()                  where cpu_self's thread-local lies
  *   cpu_tls_offset(address)            where a thread-local lies, from the thread pointer
  *   cpu_tls_load32/64, _store32/64     a thread-local by its offset
  *   cpu_fp_modes(), cpu_set_fp_modes() the floating-point control bits
+ *   CPU_TLS_ABOVE_POINTER              whether thread-locals lie above the thread pointer
  * None of the thread-local accessors leaves a pointer to the thread's storage in a register, where it would make
  * every later point of a movable task look unsafe. */
 #if defined(__x86_64__)
 #include "platform/x86_64/cpu.h"
+#elif defined(__aarch64__)
+#include "platform/aarch64/cpu.h"
 #else
-#error "cede runs on x86-64 only"
+#error "cede runs on x86-64 and AArch64 only"
 #endif
+
+/* One pointer per thread; read afresh every time. */
+static inline void *cpu_self(void)
+{
+    return (void *)cpu_tls_load64(cpu_self_offset());
+}
+
+static inline void cpu_set_self(void *self)
+{
+    cpu_tls_store64(cpu_self_offset(), (uintptr_t)self);
+}
 
 #define CACHE_LINE 64
 
@@ -144,6 +158,8 @@ void *os_map_sparse(size_t size);
 
 void os_unmap(void *start, size_t size);
 
+/* The calls below round both ends of their range down to a page, since a guard may end inside a 16K or 64K one. */
+
 /* Gives the pages back; they read as zero afterwards. */
 void os_discard(void *start, size_t size);
 
@@ -166,7 +182,8 @@ void os_thread_name(const char *name);
 /* Asks the kernel to run this thread as soon as it wakes. Threads that it started would inherit this. */
 void os_thread_make_prompt(void);
 
-/* This thread's static thread-locals and control block. `outermost_frame` is that of the thread's start function. */
+/* This thread's static thread-locals and control block. `outermost_frame` is that of the thread's start function.
+ * os_modules_tls_size must have been called. */
 struct span os_thread_storage(void *outermost_frame);
 
 int64_t os_thread_cpu_time(int tid);

@@ -47,9 +47,15 @@ void os_unmap(void *start, size_t size)
     SYSCALL(SYS_munmap, start, size);
 }
 
+static int on_pages(long call, void *start, size_t size, int argument)
+{
+    uintptr_t mask = -os_page_size(), begin = (uintptr_t)start & mask, end = ((uintptr_t)start + size) & mask;
+    return (int)SYSCALL(call, begin, end - begin, argument);
+}
+
 void os_discard(void *start, size_t size)
 {
-    SYSCALL(SYS_madvise, start, size, MADV_DONTNEED);
+    on_pages(SYS_madvise, start, size, MADV_DONTNEED);
 }
 
 bool os_has_light_guards(void)
@@ -65,10 +71,10 @@ bool os_has_light_guards(void)
 
 int os_guard_light(void *start, size_t size)
 {
-    return (int)SYSCALL(SYS_madvise, start, size, ADVISE_GUARD_INSTALL);
+    return on_pages(SYS_madvise, start, size, ADVISE_GUARD_INSTALL);
 }
 
 int os_guard_heavy(void *start, size_t size, bool on)
 {
-    return (int)SYSCALL(SYS_mprotect, start, size, on ? PROT_NONE : PROT_READ | PROT_WRITE);
+    return on_pages(SYS_mprotect, start, size, on ? PROT_NONE : PROT_READ | PROT_WRITE);
 }

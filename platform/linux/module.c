@@ -7,6 +7,11 @@
 
 #include "platform/platform.h"
 
+/* The smallest page, and more than glibc's control block or its spare room for thread-locals. */
+#define STORAGE_SLACK ((uintptr_t)4096)
+
+static atomic_size_t tls_size;
+
 struct search {
     uintptr_t address;
     struct span found;
@@ -60,7 +65,16 @@ size_t os_modules_tls_size(void)
 {
     size_t total = 0;
     dl_iterate_phdr(add_tls_size, &total);
+    atomic_store(&tls_size, total);
     return total;
+}
+
+struct span os_thread_storage(void *outermost_frame)
+{
+    /* glibc puts both above the stack, at the end of the same mapping. Which comes first depends on the CPU. */
+    uintptr_t beyond = (uintptr_t)__builtin_thread_pointer() + STORAGE_SLACK;
+    if (CPU_TLS_ABOVE_POINTER) beyond += atomic_load(&tls_size);
+    return (struct span){(uintptr_t)outermost_frame, beyond & -STORAGE_SLACK};
 }
 
 void os_system_modules(struct span modules[SYSTEM_MODULES])

@@ -49,12 +49,6 @@ void os_thread_make_prompt(void)
     SYSCALL(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-struct span os_thread_storage(void *outermost_frame)
-{
-    /* glibc puts the thread-locals above the stack, and the control block, which is under a page, above them. */
-    return (struct span){(uintptr_t)outermost_frame, (uintptr_t)__builtin_thread_pointer() + 4096};
-}
-
 int64_t os_thread_cpu_time(int tid)
 {
     struct timespec time = {0};

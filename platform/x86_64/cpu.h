@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define CPU_TLS_ABOVE_POINTER 0
+
 static inline void cpu_relax(void)
 {
     __builtin_ia32_pause();
@@ -56,16 +58,6 @@ static inline ptrdiff_t cpu_self_offset(void)
     ptrdiff_t offset;
     __asm__("movq cpu_self_slot@gottpoff(%%rip), %0" : "=r"(offset));
     return offset;
-}
-
-static inline void *cpu_self(void)
-{
-    return (void *)cpu_tls_load64(cpu_self_offset());
-}
-
-static inline void cpu_set_self(void *self)
-{
-    cpu_tls_store64(cpu_self_offset(), (uintptr_t)self);
 }
 
 /* MXCSR's control bits, and above them the x87 control word. */

@@ -2,19 +2,7 @@
  * padding), r15, r14, r13, r12, rbx, rbp and the return address. */
 #if defined(__x86_64__)
 
-.macro FUNCTION name
-    .globl \name
-    .hidden \name
-    .type \name, @function
-    .p2align 4
-\name:
-    .cfi_startproc
-.endm
-
-.macro END name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
+#include "platform/assembly.inc"
 
 .macro SAVE register
     push \register
@@ -109,21 +97,12 @@ FUNCTION cpu_call_scrubbed
     xor \register, \register
     .endr
     call *%rax
-    .globl cpu_scrubbed_return
-    .hidden cpu_scrubbed_return
-cpu_scrubbed_return:
+LABEL cpu_scrubbed_return
     RESTORE_CALLEE_SAVED
     ret
 END cpu_call_scrubbed
 
-    .section .tbss, "awT", @nobits
-    .globl cpu_self_slot
-    .hidden cpu_self_slot
-    .type cpu_self_slot, @tls_object
-    .size cpu_self_slot, 8
-    .p2align 3
-cpu_self_slot:
-    .zero 8
+THREAD_LOCAL_WORD cpu_self_slot
 
 #endif
 

@@ -24,11 +24,7 @@ static uint64_t vector_bytes(void)
 
 static void draw_state(struct cpu_state *state, uint64_t seed)
 {
-    for (size_t at = 0; at < sizeof *state; at += sizeof seed) {
-        seed = seed * 6364136223846793005U + 1442695040888963407U;
-        uint64_t word = seed ^ seed >> 32;
-        memcpy((char *)state + at, &word, sizeof word);
-    }
+    fill_from_seed(state, sizeof *state, seed);
     state->flags &= FREE_FLAGS;
     state->mxcsr = (state->mxcsr & FREE_MXCSR) | MXCSR_MASKED;
     state->x87_control = (state->x87_control & FREE_X87_CONTROL) | X87_MASKED;
