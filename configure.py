@@ -36,11 +36,11 @@ rule cxx
 
 # One object with its internal names made local, so that the static library exports only cede_* too.
 rule combine
-  command = $cc -r -nostdlib $in -o $out && objcopy --localize-hidden $out
+  command = $cc -r -nostdlib $in -o $out && ${tool_prefix}objcopy --localize-hidden $out
   description = COMBINE $out
 
 rule archive
-  command = rm -f $out && ar crs $out $in
+  command = rm -f $out && ${tool_prefix}ar crs $out $in
   description = AR $out
 
 rule link
@@ -175,8 +175,9 @@ def plan_embedding(plan: Plan) -> list[str]:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cc", default="cc", help="the C compiler (default: %(default)s)")
-    parser.add_argument("--cxx", default="c++", help="the C++ compiler, for tests (default: %(default)s)")
+    parser.add_argument("--cc", help="the C compiler (default: cc, or TRIPLET-gcc)")
+    parser.add_argument("--cxx", help="the C++ compiler, for tests (default: c++, or TRIPLET-g++)")
+    parser.add_argument("--cross", metavar="TRIPLET", help="cross-build, for aarch64-linux-gnu for example")
     parser.add_argument("--build-dir", metavar="DIR", help="build in DIR, and write DIR/build.ninja for `ninja -f`")
     parser.add_argument("--debug", action="store_true", help="check the runtime's own invariants as it runs")
     parser.add_argument("--sanitize", choices=["undefined"], help="build with this sanitizer")
@@ -207,8 +208,9 @@ def main() -> None:
 
     variables = {
         "builddir": (options.build_dir or "build").replace("$", "$$").replace(" ", "$ ").replace(":", "$:"),
-        "cc": options.cc,
-        "cxx": options.cxx,
+        "cc": options.cc or (f"{options.cross}-gcc" if options.cross else "cc"),
+        "cxx": options.cxx or (f"{options.cross}-g++" if options.cross else "c++"),
+        "tool_prefix": f"{options.cross}-" if options.cross else "",
         "linker": "$cc",
         "flags": " ".join(flags),
         "library_flags": LIBRARY_FLAGS,
