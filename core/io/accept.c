@@ -3,8 +3,6 @@
 #include <netinet/tcp.h>
 
 #include "core/io/backoff.h"
-#include "core/io/fd.h"
-#include "platform/file.h"
 #include "platform/net.h"
 
 static ssize_t try_to_accept(int listener, void *unused)
@@ -19,23 +17,9 @@ static ssize_t try_to_accept(int listener, void *unused)
     return fd;
 }
 
-/* Two who saw the same connection would both call accept, and one would block. So they take turns, and -EBUSY says
- * that it is another's. A rival that does not go through this fd number can still get in between. */
 static ssize_t try_blocking_listener(int listener, void *unused)
 {
-    static atomic_bool turns[1024];
-    atomic_bool *turn = &turns[(size_t)listener % (sizeof turns / sizeof *turns)];
-    if (atomic_exchange(turn, true)) return -EBUSY;
-    ssize_t result = os_poll_now(&(struct pollfd){.fd = listener, .events = POLLIN}, 1);
-    if (result > 0) {
-        cede_blocking_begin();
-        result = try_to_accept(listener, unused);
-        cede_blocking_end();
-    } else if (result == 0) {
-        result = -EAGAIN;
-    }
-    STORE_RELEASE(*turn, false);
-    return result;
+    return fd_attempt_if_ready(listener, POLLIN, try_to_accept, unused);
 }
 
 int cede_accept(int fd, int64_t deadline)

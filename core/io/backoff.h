@@ -3,25 +3,17 @@
 
 #include "core/io/fd.h"
 
-#define PAUSE_FIRST (50 * CEDE_US)
-#define PAUSE_MOST (10 * CEDE_MS)
+/* What an attempt gives to be made again after a pause. It is beyond any errno value. */
+enum { FD_TRY_LATER = -5000 };
 
 /* Waits for the next pause; *pause starts at 0. Gives 0 to try again, -ETIMEDOUT, -ECANCELED, or -EBADF if cede_close
  * closes `fd`, which is -1 if nobody else has it. */
-static inline int back_off(int fd, int64_t *pause, int64_t deadline)
-{
-    int64_t now = os_now();
-    if (now >= deadline) return -ETIMEDOUT;
-    *pause = min64(max64(2 * *pause, PAUSE_FIRST), PAUSE_MOST);
-    int result = cede_poll(&(struct pollfd){.fd = fd}, 1, min64(now + *pause, deadline));
-    return result >= 0 || result == -ETIMEDOUT ? 0 : result;
-}
+int back_off(int fd, int64_t *pause, int64_t deadline);
 
-/* As fd_retry, and an attempt may also give -EBUSY, to be made again after a pause. */
-static inline ssize_t fd_retry_with_pauses(int fd, int events, fd_attempt *attempt, void *context, int64_t deadline)
-{
-    for (int64_t pause = 0;;) {
-        ssize_t result = fd_retry(fd, events, attempt, context, deadline);
-        if (result != -EBUSY || (result = back_off(fd, &pause, deadline))) return result;
-    }
-}
+/* As fd_retry, and an attempt may also give FD_TRY_LATER. */
+ssize_t fd_retry_with_pauses(int fd, int events, fd_attempt *attempt, void *context, int64_t deadline);
+
+/* Makes an attempt out of a call that would block if the fd were not ready for `events`, POLLIN or POLLOUT. Two who
+ * saw the same readiness would both go ahead, and one would block; so they take turns, and the other gets
+ * FD_TRY_LATER. A rival that does not come through this fd number can still get in between. */
+ssize_t fd_attempt_if_ready(int fd, int events, fd_attempt *call, void *context);

@@ -42,14 +42,14 @@ struct dispatch {
     int flags;
 };
 
-/* The poller reports room in a Unix datagram socket only to those connected to it. For others this gives -EBUSY. */
+/* The poller reports room in a Unix datagram socket only to those connected to it. */
 static ssize_t try_to_send(int fd, void *context)
 {
     const struct dispatch *dispatch = context;
     const struct msghdr *message = dispatch->message;
     ssize_t result = os_socket_send(fd, message, dispatch->flags);
     if (result != -EAGAIN || !message->msg_name || message->msg_namelen < sizeof(sa_family_t)) return result;
-    return ((const struct sockaddr *)message->msg_name)->sa_family == AF_UNIX ? -EBUSY : -EAGAIN;
+    return ((const struct sockaddr *)message->msg_name)->sa_family == AF_UNIX ? FD_TRY_LATER : -EAGAIN;
 }
 
 ssize_t cede_sendmsg(int fd, const struct msghdr *message, int flags, int64_t deadline)
