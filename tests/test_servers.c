@@ -1,0 +1,224 @@
+/* The examples of what a server needs: echo, http, pipeline and limits. curl and wrk drive them over loopback. */
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support.h"
+
+#define QUICK_REQUEST "GET / HTTP/1.1\r\nHost: test\r\n\r\n"
+#define SLOW_REQUEST "GET /slow HTTP/1.1\r\nHost: test\r\n\r\n"
+#define QUICK_RESPONSE "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nquick\n"
+#define SLOW_RESPONSE "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nslow\n"
+
+/* It is in the case's process group, which the runner ends. */
+static struct {
+    pid_t pid;
+    int output;
+    char address[CEDE_ADDRESS_MAX];
+} server;
+
+static void expect_text(int fd, const char *expected)
+{
+    char text[256] = "";
+    cede_read_full(fd, text, strlen(expected), patient_deadline());
+    assert_string_equal(text, expected);
+}
+
+static void expect_end(int fd)
+{
+    assert_int_equal(cede_read(fd, &(char){0}, 1, patient_deadline()), 0);
+    assert_int_equal(cede_close(fd), 0);
+}
+
+static void start_server(const char *program)
+{
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    char *argv[] = {(char *)test_built(program), "127.0.0.1:0", NULL};
+    assert_int_equal(posix_spawn(&server.pid, argv[0], &actions, NULL, argv, environ), 0);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    server.output = ends[0];
+
+    expect_text(server.output, "listening on ");
+    assert_true(cede_read(server.output, server.address, sizeof server.address - 1, patient_deadline()) > 0);
+    server.address[strcspn(server.address, "\n")] = '\0';
+    assert_contains(server.address, "127.0.0.1:");
+}
+
+static void expect_clean_exit(void)
+{
+    expect_text(server.output, "stopped\n");
+    expect_end(server.output);
+    int status;
+    assert_int_equal(waitpid(server.pid, &status, 0), server.pid);
+    assert_int_equal(status, 0);
+}
+
+static int send_to_server(const char *text)
+{
+    int fd = cede_dial("tcp", server.address, patient_deadline());
+    assert_true(fd >= 0);
+    assert_int_equal(cede_write(fd, text, strlen(text), patient_deadline()), strlen(text));
+    return fd;
+}
+
+/* In the script, $URL is the server's, $PIPELINE is that example, and `get` is curl with no proxy or settings. */
+static struct child run_script(const char *script)
+{
+    char *whole;
+    assert_true(asprintf(&whole, "URL=http://$1 PIPELINE=$2; get() { curl -q -sS --noproxy '*' -m 15 \"$@\"; }; %s",
+                         script) > 0);
+    const char *argv[] = {"sh", "-c", whole, "sh", server.address, test_built("examples/pipeline"), NULL};
+    struct child child = child_exec(argv, (struct child_options){0});
+    free(whole);
+    return child;
+}
+
+static void assert_prints(const char *script, const char *expected)
+{
+    struct child child = run_script(script);
+    assert_exited(&child, 0);
+    assert_string_equal(child.out, expected);
+}
+
+/* ---- echo ---- */
+
+TEST(echo_returns_what_curl_sends)
+{
+    start_server("examples/echo");
+    /* With this for a method, the request reads as a response too. */
+    assert_prints("get -X 'HTTP/1.1 200' -d hello $URL", "hello");
+}
+
+TEST(echo_serves_many_connections_at_once)
+{
+    enum { CLIENTS = 200 };
+    start_server("examples/echo");
+    int fds[CLIENTS];
+    char texts[CLIENTS][16];
+    for (int i = 0; i < CLIENTS; i++) {
+        (void)snprintf(texts[i], sizeof texts[i], "client %d", i);
+        fds[i] = send_to_server(texts[i]);
+    }
+    for (int i = CLIENTS - 1; i >= 0; i--) {
+        expect_text(fds[i], texts[i]);
+        assert_int_equal(shutdown(fds[i], SHUT_WR), 0);
+        expect_end(fds[i]);
+    }
+}
+
+TEST(a_server_says_why_it_cannot_listen, .procs = 1)
+{
+    static const char *const commands[] = {"examples/echo 127.0.0.1:port", "examples/http 127.0.0.1:port"};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        struct child child = run_built(commands[i], NULL, 10);
+        assert_exited(&child, 1);
+        assert_contains(child.err, "cannot listen on 127.0.0.1:port: Invalid argument");
+    }
+}
+
+/* ---- http ---- */
+
+TEST(http_answers_curl_on_one_connection_and_refuses_bad_requests)
+{
+    start_server("examples/http");
+    assert_prints("get -w '%{http_code} %{num_connects}\n' $URL/ $URL/other $URL/",
+                  "quick\n200 1\ntry / or /slow\n404 0\nquick\n200 0\n");
+    assert_prints("get -w '%{http_code}' -X DELETE $URL/", "501");
+
+    char endless[8193] = "";
+    memset(endless, 'x', sizeof endless - 1);
+    expect_text(send_to_server(endless), "HTTP/1.1 431 ");
+
+    int fd = send_to_server("GET / HTTP/1.1\r\nconnection: close\r\n\r\n" QUICK_REQUEST);
+    expect_text(fd, QUICK_RESPONSE);
+    expect_end(fd);
+    assert_int_equal(kill(server.pid, SIGINT), 0);
+    expect_clean_exit();
+}
+
+TEST(http_serves_wrk_while_the_slow_route_fills_every_p)
+{
+    start_server("examples/http");
+    struct child child =
+        run_script("for i in 1 2 3; do get $URL/slow & done; wrk -t1 -c64 -d1s --timeout 15s $URL/; wait");
+    assert_exited(&child, 0);
+    assert_int_equal(count_occurrences(child.out, "slow\n"), 3);
+    assert_contains(child.out, " requests in ");
+    if (strstr(child.out, " 0 requests") || strstr(child.out, "Socket errors") || strstr(child.out, "Non-2xx"))
+        fail_msg("wrk says:\n%s", child.out);
+    assert_int_equal(kill(server.pid, SIGTERM), 0);
+    expect_clean_exit();
+}
+
+TEST(on_sigterm_http_drops_the_idle_and_finishes_its_work)
+{
+    start_server("examples/http");
+    /* Once the first is answered, the server has read the second too. */
+    int busy = send_to_server(QUICK_REQUEST SLOW_REQUEST);
+    expect_text(busy, QUICK_RESPONSE);
+    int idle = send_to_server(QUICK_REQUEST);
+    expect_text(idle, QUICK_RESPONSE);
+
+    assert_int_equal(kill(server.pid, SIGTERM), 0);
+    expect_end(idle);
+    expect_text(busy, SLOW_RESPONSE);
+    expect_end(busy);
+    expect_clean_exit();
+}
+
+TEST(http_drops_a_client_that_never_finishes_its_request, .procs = 1)
+{
+    start_server("examples/http");
+    int64_t start = cede_now();
+    expect_end(send_to_server("GET / HT"));
+    assert_true(cede_now() - start >= 3 * CEDE_SEC);
+}
+
+/* ---- pipeline ---- */
+
+TEST(pipeline_sums_every_line)
+{
+    assert_prints("seq 20000 | \"$PIPELINE\"", "sum of squares: 2666866670000\n");
+    assert_prints("printf ' 3 \r\n-4' | \"$PIPELINE\"", "sum of squares: 25\n");
+    assert_prints("\"$PIPELINE\"", "sum of squares: 0\n");
+}
+
+TEST(pipeline_stops_at_its_first_error_though_the_input_is_endless)
+{
+    struct child child = run_script("{ seq 1000; echo oops; yes 1; } | \"$PIPELINE\"");
+    assert_exited(&child, 1);
+    assert_contains(child.err, "\"oops\" is not a number");
+    assert_contains(child.err, "stopped: Invalid argument");
+    assert_string_equal(child.out, "");
+
+    child = run_script("\"$PIPELINE\" </dev/zero");
+    assert_exited(&child, 1);
+    assert_contains(child.err, "stopped: Message too long");
+}
+
+/* ---- limits ---- */
+
+TEST(limits_prints_the_counts_and_their_source, .procs = -1)
+{
+    struct child child = run_built("examples/limits", "CEDE_MAXPROCS=3", 10);
+    assert_exited(&child, 0);
+    assert_contains(child.out, "\nPs: 3, from CEDE_MAXPROCS\nthrottled: ");
+    assert_int_equal(count_occurrences(child.out, "\nlimit: none\n"), read_stats().cpu_limit == 0);
+
+    char expected[64];
+    child = run_built("examples/limits", "CEDE_DEBUG=containermaxprocs=0", 10);
+    (void)snprintf(expected, sizeof expected, "CPUs: %d\n", cede_numcpu());
+    assert_contains(child.out, expected);
+    (void)snprintf(expected, sizeof expected, "Ps: %d, from the CPU affinity\n", cede_numcpu());
+    assert_contains(child.out, expected);
+}
