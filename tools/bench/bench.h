@@ -23,6 +23,7 @@ struct workload {
 };
 
 extern const struct workload latency_workloads[];
+extern const struct workload network_workloads[];
 extern const struct workload sharing_workloads[];
 extern const struct workload component_workloads[];
 

@@ -15,6 +15,13 @@ void side_start(void (*task)(void *), void *arg);
 
 void side_sleep(int64_t ns);
 
+/* Waits for a connection, and returns it with TCP_NODELAY set. */
+int side_accept(int listener);
+
+/* These wait, and return whether all n bytes were moved. */
+bool side_read_full(int fd, void *buffer, size_t n);
+bool side_write(int fd, const void *buffer, size_t n);
+
 /* How many tasks can run at once. */
 int side_procs(void);
 

@@ -91,7 +91,7 @@ def build_go_peer(build_dir: Path) -> str:
 def run(job: Job, build_dir: Path) -> Figures:
     words = job.workload.split()
     command = [str(job.side.program(build_dir)), *words]
-    if job.side is Side.PTHREADS:
+    if job.side is Side.PTHREADS or job.workload == "http":  # whose client takes the next CPU
         command = ["taskset", "--cpu-list", ",".join(map(str, allowed_cpus()[:job.procs])), *command]
     settings = {"GOMAXPROCS": str(job.procs), "CEDE_MAXPROCS": str(job.procs), **SETTINGS.get(words[0], {})}
     figures = dict(re.findall(r"(\S+)=(\S+)", output_of(command, settings)))

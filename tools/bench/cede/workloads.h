@@ -8,6 +8,8 @@
 
 extern const struct workload task_workloads[];
 extern const struct workload sync_workloads[];
+extern const struct workload select_workloads[];
+extern const struct workload http_workloads[];
 extern const struct workload preemption_workloads[];
 extern const struct workload footprint_workloads[];
 
