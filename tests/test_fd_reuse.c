@@ -1,0 +1,169 @@
+/* An fd's number is closed and at once given to another file. Nothing of the old one may show in the new. */
+#include <fcntl.h>
+
+#include "tests/io_support.h"
+
+/* A new link whose near end has this number, which is free. cede hands it out itself if the link is its own. */
+static struct link link_open_at(int kind, int number)
+{
+    OK(dup2(STDERR_FILENO, number));
+    if (kind != LINK_TCP) {
+        struct link link = link_open(kind);
+        OK(dup2(link.near, number));
+        OK(close(link.near));
+        return (struct link){number, link.far};
+    }
+    struct server server = server_open("tcp", "127.0.0.1:0");
+    struct link link = {.far = OK(cede_dial("tcp", server.address, patient_deadline()))};
+    int plugs[16], plugged = 0;
+    OK(close(number));
+    while ((plugs[plugged] = OK(fcntl(STDERR_FILENO, F_DUPFD, 0))) < number) assert_true(++plugged < 16);
+    OK(close(plugs[plugged]));
+    link.near = OK(cede_accept(server.fd, patient_deadline()));
+    while (plugged) OK(close(plugs[--plugged]));
+    OK(cede_close(server.fd));
+    assert_int_equal(link.near, number);
+    return link;
+}
+
+/* Leaves the fd known to the poller, and read dry. */
+static void expect_wait_and_wake(struct crowd *crowd, struct link link)
+{
+    struct call reader = {make_read, .fd = link.near};
+    call_start(crowd, &reader);
+    send_text(link.far, "n");
+    crowd_join(crowd);
+    assert_int_equal(reader.result, 1);
+    assert_string_equal(reader.data, "n");
+}
+
+#define FOR_EACH_PAIR_OF_KINDS(old_kind, new_kind)                                                                     \
+    for (int(old_kind) = 0; (old_kind) <= LINK_PIPE; (old_kind)++)                                                     \
+        for (int(new_kind) = 0; (new_kind) <= LINK_PIPE; (new_kind)++)
+
+TEST(waiters_on_a_closed_fd_never_touch_its_successor, .in_task = true)
+{
+    FOR_EACH_CROWD(crowd) FOR_EACH_PAIR_OF_KINDS(old_kind, new_kind)
+    {
+        struct link old = link_open(old_kind), new = link_open(new_kind);
+        send_text(new.far, "new");
+        struct call readers[] = {{make_read, .fd = old.near}, {make_read, .fd = old.near}};
+        for (size_t i = 0; i < COUNT_OF(readers); i++) call_start(&crowd, &readers[i]);
+        OK(cede_close(old.near));
+        OK(dup2(new.near, old.near));
+        crowd_join(&crowd);
+        for (size_t i = 0; i < COUNT_OF(readers); i++) assert_int_equal(readers[i].result, -EBADF);
+        expect_text(old.near, "new");
+        expect_wait_and_wake(&crowd, (struct link){old.near, new.far});
+        link_close(old);
+        link_close(new);
+    }
+}
+
+static void expect_clean_reuse(int (*close_fd)(int), bool keep_a_dup)
+{
+    FOR_EACH_CROWD(crowd) FOR_EACH_PAIR_OF_KINDS(old_kind, new_kind)
+    {
+        struct link old = link_open(old_kind);
+        expect_wait_and_wake(&crowd, old);
+        int copy = keep_a_dup ? OK(dup(old.near)) : -1;
+        OK(close_fd(old.near));
+        struct link new = link_open_at(new_kind, old.near);
+        if (keep_a_dup) send_text(old.far, "old"); /* the poller may report this under the old number */
+        expect_wait_and_wake(&crowd, new);
+        if (keep_a_dup) {
+            expect_text(copy, "old");
+            expect_wait_and_wake(&crowd, (struct link){copy, old.far});
+            OK(close_fd(copy));
+        }
+        OK(close_fd(old.far));
+        OK(close_fd(new.near));
+        OK(close_fd(new.far));
+    }
+}
+
+TEST(a_number_is_reused_after_cede_close)
+{
+    expect_clean_reuse(cede_close, false);
+}
+
+TEST(a_number_is_reused_after_plain_close)
+{
+    expect_clean_reuse(close, false);
+}
+
+TEST(a_number_is_reused_after_cede_close_while_a_dup_lives)
+{
+    expect_clean_reuse(cede_close, true);
+}
+
+TEST(a_number_is_reused_after_plain_close_while_a_dup_lives)
+{
+    expect_clean_reuse(close, true);
+}
+
+TEST(a_file_comes_back_to_its_old_number)
+{
+    FOR_EACH_CROWD(crowd) for (int kind = 0; kind <= LINK_PIPE; kind++)
+    {
+        struct link link = link_open(kind);
+        int copy = OK(dup(link.near));
+        for (int round = 0; round < 3; round++) {
+            expect_wait_and_wake(&crowd, link);
+            OK(round % 2 ? close(link.near) : cede_close(link.near));
+            OK(dup2(copy, link.near));
+        }
+        OK(close(copy));
+        link_close(link);
+    }
+}
+
+TEST(closing_an_fd_leaves_a_waiter_on_its_dup_alone)
+{
+    FOR_EACH_CROWD(crowd)
+    {
+        struct link link = link_open(LINK_TCP);
+        struct call first = {make_read, .fd = link.near}, second = {make_read, .fd = OK(dup(link.near))};
+        call_start(&crowd, &first);
+        call_start(&crowd, &second);
+        OK(cede_close(link.near));
+        assert_int_equal(call_result(&first), -EBADF);
+        send_text(link.far, "x");
+        crowd_join(&crowd);
+        assert_int_equal(second.result, 1);
+        link_close((struct link){second.fd, link.far});
+    }
+}
+
+TEST_ANYWHERE(a_regular_file_and_a_socket_take_each_others_number)
+{
+    struct crowd crowd = {.kind = CROWD_OF_TASKS};
+    struct link link = link_open(LINK_TCP);
+    expect_wait_and_wake(&crowd, link);
+    int file = OK(open(scratch_path("file"), O_RDWR | O_CREAT, 0600));
+    OK(dup2(file, link.near));
+    send_text(link.near, "text");
+    OK(lseek(file, 0, SEEK_SET));
+    expect_text(link.near, "text");
+    OK(close(link.near));
+    expect_wait_and_wake(&crowd, link_open_at(LINK_SOCKET_PAIR, link.near));
+}
+
+/* The read has either found the fd closed, or must be woken; a lost wake-up shows as -ETIMEDOUT. */
+TEST(a_close_that_races_with_a_read_always_ends_it, .in_task = true)
+{
+    uint64_t seed = 4;
+    open_fd_count();
+    FOR_EACH_CROWD(crowd) for (int round = 0; round < 300; round++)
+    {
+        struct link link = link_open(round % LINK_FIFO);
+        /* A high number, which no file that the runtime opens meanwhile will get. */
+        struct call reader = {make_read, .fd = OK(fcntl(link.near, F_DUPFD, 100))};
+        crowd_start(&crowd, call_make, &reader);
+        for (int64_t until = random_deadline(&seed); cede_now() < until;) cede_yield();
+        OK(cede_close(reader.fd));
+        crowd_join(&crowd);
+        assert_int_equal(reader.result, -EBADF);
+        link_close(link);
+    }
+}

@@ -1,0 +1,138 @@
+/* Names, through a resolver that the tests control. */
+#include <malloc.h>
+
+#include "tests/fake_resolver.h"
+#include "tests/io_support.h"
+
+static void expect_dial_to_reach(const struct server *server, const char *host, int64_t deadline)
+{
+    char peer[CEDE_ADDRESS_MAX];
+    int fd = OK(cede_dial("tcp", at_port_of(server, host), deadline));
+    OK(cede_peer_address(fd, peer));
+    assert_string_equal(peer, server->address);
+    OK(cede_close(fd));
+}
+
+TEST_ANYWHERE(localhost_serves_for_listening_dialling_and_sending)
+{
+    enter_private_network();
+    struct server server = server_open("tcp", "localhost:0"), mailbox = server_open("udp", "localhost:0");
+    assert_string_equal(server.address, at_port_of(&server, "127.0.0.1"));
+    expect_dial_to_reach(&server, "localhost", patient_deadline());
+    int sender = OK(cede_dial("udp", at_port_of(&mailbox, "localhost"), patient_deadline()));
+    send_text(sender, "a");
+    assert_int_equal(cede_write_to(sender, "b", 1, at_port_of(&mailbox, "localhost"), patient_deadline()), 1);
+    expect_text(mailbox.fd, "ab");
+}
+
+TEST_ANYWHERE(a_name_that_does_not_resolve_has_an_error_of_its_own)
+{
+    int fds = open_fd_count();
+    errno = EDOM;
+    assert_int_equal(cede_dial("tcp", "nowhere.invalid:1", patient_deadline()), -CEDE_ENOHOST);
+    assert_int_equal(cede_listen("udp", "nowhere.invalid:1"), -CEDE_ENOHOST);
+    assert_int_equal(cede_dial("tcp6", "only-v4.test:1", patient_deadline()), -CEDE_ENOHOST);
+    assert_int_equal(cede_dial("tcp", "silent.test:1", patient_deadline()), -CEDE_ELOOKUP);
+    assert_int_equal(errno, EDOM);
+    assert_int_equal(open_fd_count(), fds);
+}
+
+TEST_ANYWHERE(a_dial_tries_each_address_in_turn)
+{
+    enter_private_network();
+    struct server server = server_open("tcp", "127.0.0.3:0");
+    int fds = open_fd_count();
+    resolver_answer("::1 127.0.0.2 127.0.0.3 127.0.0.4");
+    expect_dial_to_reach(&server, "many.test", patient_deadline());
+    resolver_answer("2001:db8::1 127.0.0.2 2001:db8::2"); /* this network has no route to the first or the last */
+    assert_int_equal(cede_dial("tcp", at_port_of(&server, "many.test"), patient_deadline()), -ECONNREFUSED);
+    assert_int_equal(open_fd_count(), fds);
+}
+
+TEST(an_address_that_never_answers_gets_only_its_share_of_the_time, .procs = 2, .in_task = true)
+{
+    struct server deaf = server_open_full("tcp"), server = server_open("tcp", at_port_of(&deaf, "127.0.0.2"));
+    char hosts[512] = "127.0.0.1";
+    /* Many addresses make the first one's share short, while the deadline stays far off. */
+    for (char *end = hosts + strlen(hosts); end < hosts + 500;) end = stpcpy(end, " 127.0.0.2");
+    resolver_answer(hosts);
+    expect_dial_to_reach(&server, "many.test", cede_after(10 * CEDE_SEC));
+}
+
+TEST(a_listener_does_not_move_on_from_an_address_that_is_taken, .procs = 1)
+{
+    enter_private_network();
+    resolver_answer("2001:db8::1 192.0.2.1 127.0.0.2 127.0.0.3"); /* the first two are not this machine's */
+    struct server server = server_open("tcp", "many.test:2000");
+    assert_string_equal(server.address, "127.0.0.2:2000");
+    assert_int_equal(cede_listen("tcp", "many.test:2000"), -EADDRINUSE);
+}
+
+static void release_and_await_lookups(void)
+{
+    resolver_release();
+    EVENTUALLY(read_stats().tasks == 0);
+}
+
+TEST(a_slow_lookup_holds_up_no_other_task_and_ends_with_its_deadline_or_group)
+{
+    struct server server = server_open("tcp", "127.0.0.1:0");
+    const char *address = at_port_of(&server, "slow.test");
+    assert_int_equal(cede_dial("tcp", address, CEDE_NOWAIT), -ETIMEDOUT);
+    assert_int_equal(read_stats().tasks, 0);
+
+    struct call patient = {make_dial, .address = address}, cancelled = {make_dial, .address = address};
+    cede_group *kept = call_start_in_group(&patient);
+    cede_group_free(call_start_in_group(&cancelled));
+    assert_int_equal(cancelled.result, -ECANCELED);
+    FOR_EACH_CROWD(crowd)
+    {
+        struct call hurried = {make_dial, .address = address, .deadline = cede_after(BRIEFLY)};
+        crowd_start(&crowd, call_make, &hurried);
+        crowd_join(&crowd);
+        assert_int_equal(hurried.result, -ETIMEDOUT);
+    }
+    assert_int_equal(resolver_returns, 0);
+
+    release_and_await_lookups();
+    OK(patient.result);
+    cede_group_free(kept);
+    OK(cede_accept(server.fd, patient_deadline()));
+    assert_int_equal(cede_accept(server.fd, CEDE_NOWAIT), -ETIMEDOUT);
+}
+
+TEST(abandoned_lookups_take_a_bounded_number_of_threads_and_free_their_answers, .procs = 2)
+{
+    enum { MOST = 128, HOSTS = 500 };
+    static char hosts[HOSTS * sizeof "127.0.0.1"];
+    for (char *end = hosts; end + 10 < hosts + sizeof hosts;) end = stpcpy(end, "127.0.0.1 ");
+    resolver_answer(hosts);
+    struct server server = server_open("tcp", "127.0.0.1:0");
+    size_t before = mallinfo2().uordblks;
+    for (int i = 0; i < 2 * MOST || read_stats().tasks < MOST; i++)
+        assert_int_equal(cede_dial("tcp", at_port_of(&server, "slow.test"), cede_after(100 * CEDE_US)), -ETIMEDOUT);
+    EVENTUALLY(resolver_calls >= MOST);
+    assert_int_equal(read_stats().tasks, MOST);
+
+    release_and_await_lookups();
+    /* The answers come to 8 MB; the threads' own memory to far less. */
+    assert_true(mallinfo2().uordblks < before + (2 << 20));
+    expect_dial_to_reach(&server, "slow.test", patient_deadline());
+}
+
+static void listen_on_slow_name(void *unused)
+{
+    (void)unused;
+    pid_t thread = gettid();
+    OK(cede_listen("tcp", "slow.test:0"));
+    assert_int_equal(gettid(), thread);
+}
+
+TEST(listening_on_a_name_keeps_the_thread)
+{
+    cede_wg running = {0};
+    for (int i = 0; i < 8; i++) start_task(&running, listen_on_slow_name, NULL);
+    EVENTUALLY(resolver_calls == 8);
+    resolver_release();
+    join_tasks(&running);
+}
