@@ -22,7 +22,7 @@ enum {
 
 static uint8_t scores[UINT16_MAX + 1];
 static int turns_since_admission;
-static int64_t retry_stacks_at;
+static int64_t admitted_at, retry_stacks_at;
 
 static bool is_crowded(void)
 {
@@ -73,16 +73,24 @@ void admission_note_turn(struct task *task)
         scores[task->kind] = (uint8_t)min64(scores[task->kind] + 2, SCORE_MOST);
 }
 
+static bool may_admit_a_long_one(int64_t now)
+{
+    int64_t turns = max64(TURNS_PER_ADMISSION, sched.queued_threads / THREADS_PER_EXTRA_TURN);
+    /* The crowd may be yielding or blocking, and so finish no slice at all. */
+    return turns_since_admission >= turns || now - admitted_at > 2 * turns * (settings.slice + sched.tick);
+}
+
 void admission_release(int64_t now)
 {
     ASSERT_SCHED_LOCKED();
     if (!sched.held.head || threads_are_scarce() || now < retry_stacks_at) return;
     for (int i = 0; i < RELEASED_AT_ONCE && sched.held.head; i++) {
         struct task *task = sched.held.head;
-        if (is_crowded() && scores[task->kind] >= SCORE_LONG) {
-            if (turns_since_admission < max64(TURNS_PER_ADMISSION, sched.queued_threads / THREADS_PER_EXTRA_TURN))
-                return;
+        /* The running tasks may be queued by the time that this one is picked. */
+        if (sched.queued_threads + PEEK(sched.proc_count) >= CROWD && scores[task->kind] >= SCORE_LONG) {
+            if (!may_admit_a_long_one(now)) return;
             turns_since_admission = 0;
+            admitted_at = now;
             task->standing = STANDING_ADMITTED;
         }
         list_push(&sched.ready.tasks, list_pop(&sched.held));

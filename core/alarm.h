@@ -26,6 +26,7 @@ static inline void alarm_bring_forward(struct alarm *alarm, int64_t deadline)
 static inline void alarm_clear(struct alarm *alarm)
 {
     lock_acquire(&alarm->lock);
-    atomic_store(&alarm->deadline, CEDE_FOREVER);
+    POKE(alarm->deadline, CEDE_FOREVER);
     lock_release(&alarm->lock);
+    atomic_thread_fence(memory_order_seq_cst);
 }

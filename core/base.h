@@ -72,3 +72,10 @@ static inline void spin_step(unsigned *steps)
     else
         os_yield();
 }
+
+/* Blocks the thread for about this long. */
+static inline void thread_pause(int64_t ns)
+{
+    atomic_uint never = 0;
+    os_futex_wait(&never, 0, os_now() + ns);
+}

@@ -29,7 +29,7 @@ ALWAYS_INLINE int wait_in(cede_chan *chan, void *elem, bool sending, struct task
     struct waiter **queue = sending ? &chan->senders : &chan->receivers;
     struct wait wait;
     struct waiter waiter = {.wait = &wait, .data = elem};
-    wait_init(&wait, self, sending ? WAIT_SEND : WAIT_RECEIVE, deadline);
+    wait_init(&wait, self, sending ? WAIT_SEND : WAIT_RECEIVE, chan, deadline);
     waiters_push(queue, &waiter);
     lock_release(&chan->lock);
     int result = wait_park(&wait, self);

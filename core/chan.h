@@ -23,11 +23,16 @@ cede_chan *chan_new(size_t elem_size, size_t capacity, size_t extra);
 /* Inside the runtime. Returns 0, or -EPIPE if it was closed already. */
 int chan_close(cede_chan *chan, struct wake_batch *batch);
 
+static inline bool chan_is_closed(cede_chan *chan)
+{
+    return __atomic_load_n(&chan->closed, __ATOMIC_ACQUIRE);
+}
+
 /* Whether a cancellable call with this deadline must fail. `self` may be null. */
 static inline bool is_canceled(struct task *self, int64_t deadline)
 {
     if (!self || LIKELY(!self->fiber->cancel)) return false;
-    return deadline > CEDE_NOWAIT && __atomic_load_n(&self->fiber->cancel->closed, __ATOMIC_ACQUIRE);
+    return deadline > CEDE_NOWAIT && chan_is_closed(self->fiber->cancel);
 }
 
 ALWAYS_INLINE void chan_copy(const cede_chan *chan, void *to, const void *from)

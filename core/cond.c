@@ -14,7 +14,7 @@ static int wait_unlocked(cede_cond *cond, cede_mutex *mutex, struct task *self, 
     struct lock *lock = &lot_bucket(key)->lock;
     struct wait wait;
     struct lot_waiter waiter;
-    wait_init(&wait, self, WAIT_COND, deadline);
+    wait_init(&wait, self, WAIT_COND, cond, deadline);
     lock_acquire(lock);
     lot_push(key, &waiter, &wait);
     POKE(*has_waiters(cond), true);

@@ -127,7 +127,7 @@ cede_group *cede_group_new(const cede_group_opts *opts)
 
 static int take_place(cede_group *group, int64_t deadline)
 {
-    if (GLIMPSE(group->cancel->closed)) return -ECANCELED;
+    if (chan_is_closed(group->cancel)) return -ECANCELED;
     if (!group->places) return 0;
     int error = cede_chan_send(group->places, NULL, CEDE_NOWAIT); /* which keeps the thread */
     if (error == -ETIMEDOUT) error = cede_chan_send(group->places, NULL, deadline);

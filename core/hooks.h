@@ -1,7 +1,7 @@
 /* All that core/ asks of preempt/. */
 #pragma once
 
-#include "core/sched.h"
+#include "core/diag/trace.h"
 
 /* Looks up what the handler needs to know. Takes the loader's lock, so the caller holds none. */
 void preempt_prepare(void);
@@ -35,6 +35,9 @@ static inline void preempt_open_gate(struct m *m)
 
 /* Afterwards no such signal is on its way to this thread. */
 void preempt_close_gate(struct m *m);
+
+/* Makes sure that SIGURG reaches cede's handler, for a report. False if the program has replaced it. */
+bool preempt_handler_is_ready(void);
 
 /* Has sysmon look at the Ps soon, if it is asleep for good. */
 void sysmon_wake(void);

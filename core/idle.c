@@ -137,7 +137,7 @@ static struct p *watch(bool *needless)
     watch_collect(true, &woken);
     sched_lock();
     BUMP(sched.watchers, -1);
-    list_move_all(&sched.woken, &woken);
+    sched_add_woken(&woken);
     if (sched.unmanned || sched_spinners()) return NULL;
     struct p *p = sched.woken.head ? p_take_idle() : NULL;
     if (!p && !sched.idle) p = preempt_take_marked(os_now());

@@ -28,6 +28,7 @@ void lot_push(uintptr_t key, struct lot_waiter *waiter, struct wait *wait)
 struct lot_waiter *lot_remove(struct lot_waiter *waiter)
 {
     struct lot_waiter **link = find(waiter->key), *old_first = *link;
+    if (!old_first) return NULL;
     struct waiter *queue = &old_first->waiter;
     waiters_remove(&queue, &waiter->waiter);
     struct lot_waiter *first = (struct lot_waiter *)queue;

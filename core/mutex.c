@@ -71,7 +71,7 @@ static void wait_for(cede_mutex *mutex, struct task *self)
     bool is_first = !lot_first(key);
     lot_push(key, &waiter.place, &wait);
     while (!is_first || !take_or_arm(mutex, bucket)) {
-        wait_init(&wait, self, WAIT_MUTEX, CEDE_FOREVER);
+        wait_init(&wait, self, WAIT_MUTEX, mutex, CEDE_FOREVER);
         lock_release(&bucket->lock);
         if (wait_park(&wait, self) == WOKEN_AS_OWNER) return;
         bool starving = os_now() - since > PASSED_OVER_AT_MOST;

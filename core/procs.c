@@ -11,6 +11,8 @@ void p_attach(struct p *p, struct m *m)
 {
     ASSERT_SCHED_LOCKED();
     ASSERT(!PEEK(p->m) && !PEEK(m->p));
+    if (TRACING) trace_prepare(p);
+    if (TRACING && PEEK(m->task)) trace_turn_begins(p, PEEK(m->task));
     POKE(p->m, m);
     POKE(m->p, p);
     atomic_fetch_and(&m->notice, ~NOTICE_P_IN_DOUBT); /* after m->p, for a task that is running adrift */
@@ -26,7 +28,12 @@ void p_spill(struct p *p)
     struct runq *q = &p->runq;
     lock_acquire(&q->lock);
     runq_level(q);
-    list_move_all_to_front(&sched.ready.tasks, &q->ready);
+    /* Tasks that were pulled and never reached keep their place. Any others may have had turns meanwhile, and would go
+     * round for ever in front of those that have not. */
+    struct m *m = PEEK(p->m);
+    if (m && p->turn.follows_pull && p->turn.m == m && p->turn.number + 1 >= PEEK(m->turn))
+        list_move_all_to_front(&sched.ready.tasks, &q->ready);
+    list_move_all(&sched.ready.tasks, &q->ready);
     list_move_all_to_front(&sched.woken, &q->woken);
     lock_release(&q->lock);
 }
@@ -99,7 +106,12 @@ void p_give(struct p *p, struct task *task)
 
 bool procs_wake_one(void)
 {
-    if (!sched.idle || !m_can_be_had()) return false;
+    if (!sched.idle) return false;
+    if (!m_can_be_had()) {
+        struct task *task = turns_take_with_thread(sched.idle, os_now());
+        if (task) p_give(p_take_idle(), task);
+        return task;
+    }
     struct p *p = p_take_idle();
     p->spinning = true;
     atomic_fetch_add(&sched.searching, 1);
@@ -131,7 +143,6 @@ void p_dispatch(struct p *p, int64_t now)
 void procs_reassign_unmanned(int64_t now)
 {
     while (sched.unmanned && now - sched.unmanned->unmanned_since > UNMANNED_AT_MOST) {
-        if (sched.creating_thread) sched.cannot_create_ms = true; /* or the P would be borrowed straight back */
         struct task *task = turns_take_with_thread(sched.unmanned, now);
         if (!task) return;
         p_give(p_take_unmanned(), task);

@@ -44,7 +44,7 @@ static NOINLINE void wait_for(cede_rwlock *lock, uint64_t role)
     uintptr_t key = lot_key(lock, LOT_RWLOCK);
     struct rw_waiter waiter = {.role = role};
     struct wait wait;
-    wait_init(&wait, self, WAIT_RWLOCK, CEDE_FOREVER);
+    wait_init(&wait, self, WAIT_RWLOCK, lock, CEDE_FOREVER);
     lock_acquire(&lot_bucket(key)->lock);
     bool taken = take_or_mark(lock, role);
     if (!taken) lot_push(key, &waiter.place, &wait);

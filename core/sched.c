@@ -33,10 +33,17 @@ void sched_unlock(void)
     if (wake_spawner) spawner_wake();
 }
 
+void sched_add_woken(struct task_list *tasks)
+{
+    ASSERT_SCHED_LOCKED();
+    if (TRACING) trace_wakes(NULL, tasks);
+    list_move_all(&sched.woken, tasks);
+}
+
 void sched_submit_woken(struct task_list *tasks)
 {
     sched_lock();
-    list_move_all(&sched.woken, tasks);
+    sched_add_woken(tasks);
     procs_serve_woken();
     sched_unlock();
 }

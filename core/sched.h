@@ -40,7 +40,13 @@ struct m {
     int64_t urged_at_cpu_time;
     atomic_int urge_timer; /* negative until it has one */
 
-    int tid;
+    struct hog_watch {
+        uint64_t turn;
+        int64_t since;
+        bool looked_at;
+    } hog;                 /* the reporter's */
+    struct m *next_record; /* in sched.m_records */
+    int tid;               /* 0 while the record is unused */
     struct span signal_stack, storage;
     int64_t nap; /* how long to leave brisk Ps alone; 0 if it saw none */
 
@@ -60,6 +66,7 @@ struct turn {
     int64_t began;
     int64_t displaceable_from;
     enum { TURN_FRESH, TURN_RESUMED, TURN_FROM_SPENT } origin;
+    bool follows_pull; /* it is the first from a run queue that was empty, and was filled from the shared one */
 };
 
 struct p {
@@ -69,6 +76,8 @@ struct p {
     struct fiber_cache fibers;
     _Atomic uint64_t tasks_started, tasks_ended;
     uint64_t random;
+    unsigned wakes; /* since the last that was timed */
+    struct trace_ring *trace;
 
     atomic_bool look_around OWN_CACHE_LINE; /* the next pick must consider the shared queues */
     struct m *_Atomic m;
@@ -76,6 +85,8 @@ struct p {
     bool spinning; /* it is counted in sched.searching; its holder writes this */
     _Atomic uint64_t steals;
     _Atomic uint64_t hurried_call; /* see cede_blocking_begin */
+
+    _Atomic uint64_t delays[CEDE_DELAY_BUCKETS] OWN_CACHE_LINE;
 
     struct timer_heap timers OWN_CACHE_LINE;
     struct timer_heap call_timers;
@@ -106,7 +117,9 @@ struct sched {
     atomic_int proc_count;
     atomic_int procs_ever; /* procs[] beyond this have never been used */
     atomic_bool admission_is_closed;
+    atomic_bool tracing;
     bool forked;
+    _Atomic int64_t coarse_now; /* at most a look of sysmon's old, while a P is busy */
     ptrdiff_t errno_offset;
     uint64_t fp_modes;     /* that tasks start with */
     signal_mask task_mask; /* likewise */
@@ -132,7 +145,9 @@ struct sched {
     struct m *napper;
     bool cannot_create_ms; /* the last try failed, or this one is stuck */
     int creating_thread;   /* the spawner, while it is in pthread_create; else 0 */
+    int64_t creating_since;
     struct m *spare;
+    struct m *_Atomic m_records; /* every one that there has ever been; may be walked without the lock */
 
     struct task_cache plain_tasks; /* for plain threads */
     uint64_t plain_tasks_started;
@@ -151,6 +166,7 @@ extern struct counters counters;
 extern struct p procs[CEDE_MAX_PROCS];
 
 #define COUNT(counter) atomic_fetch_add_explicit(&counters.counter, 1, memory_order_relaxed)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared
 #define FOR_EACH_P(p) for (struct p *p = procs, *end_##p = procs + LOAD_ACQUIRE(sched.procs_ever); p < end_##p; p++)
 #define ASSERT_SCHED_LOCKED() ASSERT(lock_is_held(&sched.lock))
 
@@ -180,6 +196,14 @@ void runtime_configure(void);
 int runtime_start(void);
 
 bool runtime_is_started(void);
+
+/* ---- stats.c ---- */
+
+/* By the P's holder, for a task that has been ready to run since then. */
+void stats_note_delay(struct p *p, int64_t ready_at, unsigned weight);
+
+/* Threads of the runtime's that are not Ms. */
+int runtime_helper_threads(void);
 
 /* ---- maxprocs.c ---- */
 
@@ -213,7 +237,7 @@ void p_give(struct p *p, struct task *task);
 /* Gives unmanned Ps that have waited too long for a free M to tasks that have a thread. */
 void procs_reassign_unmanned(int64_t now);
 
-/* Sets an idle P searching, if there is one and an M for it. */
+/* Sets an idle P searching, or at the thread limit gives it to a task that has a thread. Says whether it could. */
 bool procs_wake_one(void);
 
 /* Finds a P for the tasks in sched.woken: one that is idle, or else one that is computing. */
@@ -276,6 +300,9 @@ void schedule(struct m *m);
 /* Gives tasks that a timer, I/O or a plain thread woke to the scheduler. The caller holds no lock. */
 void sched_submit_woken(struct task_list *tasks);
 
+/* Only queues them, under the scheduler's lock. */
+void sched_add_woken(struct task_list *tasks);
+
 void sched_wake_helper_slow(void);
 
 /* Call after adding to a P's run queue. */
@@ -323,7 +350,7 @@ void spawner_wake(void);
 /* Under the scheduler's lock. */
 bool spawner_has_work(void);
 
-extern int watch_poller;
+extern int watch_poller, watch_bell;
 extern atomic_bool watch_has_fds; /* or ever had */
 
 int watch_open(void);

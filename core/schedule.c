@@ -3,12 +3,18 @@
 
 #define GUARD_RETRY CEDE_MS
 
+static void queue_woken(struct p *p, struct task_list *woken)
+{
+    if (TRACING) trace_wakes(p, woken);
+    runq_fill(&p->runq, &p->runq.woken, woken, SIZE_MAX);
+}
+
 static void fire_own_timers(struct p *p, int64_t now)
 {
     if (!timers_due(p, now)) return;
     struct task_list woken = {0};
     timers_fire(p, now, &woken);
-    runq_fill(&p->runq, &p->runq.woken, &woken, SIZE_MAX);
+    queue_woken(p, &woken);
 }
 
 static bool poll_for_work(struct p *p)
@@ -17,7 +23,7 @@ static bool poll_for_work(struct p *p)
     struct task_list woken = {0};
     watch_collect(false, &woken);
     if (!woken.head) return false;
-    runq_fill(&p->runq, &p->runq.woken, &woken, SIZE_MAX);
+    queue_woken(p, &woken);
     return true;
 }
 
@@ -123,7 +129,7 @@ static bool give_fiber(struct p *p, struct task *task)
     }
     struct fiber *fiber = fiber_obtain(&p->fibers, task->stack_class);
     if (fiber) {
-        task_bind(task, fiber);
+        task_bind(task, fiber, PEEK(p->m));
         return true;
     }
     sched_lock();
@@ -143,8 +149,7 @@ static void run(struct m *m, struct task *task)
         REPORT_ONCE("tasks wait for a stack guard: the process has run out of mappings; raise vm.max_map_count");
         STORE_RELEASE(fiber->sp, sp);
         runq_push(&p->runq, &p->runq.ready, task);
-        atomic_uint never = 0;
-        os_futex_wait(&never, 0, os_now() + GUARD_RETRY);
+        thread_pause(GUARD_RETRY);
         return;
     }
     m_set_task(m, task);

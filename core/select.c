@@ -101,7 +101,7 @@ static size_t join_queues(cede_case *cases, size_t n, struct wait *wait)
 static int wait_for_any(cede_case *cases, size_t n, struct task *self, int64_t deadline)
 {
     struct wait wait;
-    wait_init(&wait, self, WAIT_SELECT, deadline);
+    wait_init(&wait, self, WAIT_SELECT, NULL, deadline);
     size_t joined = join_queues(cases, n, &wait);
     int result = joined < n && wait_claim(&wait, LOOK_AGAIN) ? LOOK_AGAIN : wait_park(&wait, self);
     int index = result == LOOK_AGAIN || result == -ECANCELED ? -EAGAIN : -ETIMEDOUT;

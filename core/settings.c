@@ -201,8 +201,24 @@ static const struct debug_switch {
     {"asyncpreemptoff", &settings.async_preempt, false},
     {"containermaxprocs", &settings.container_procs, true},
     {"updatemaxprocs", &settings.update_procs, true},
+    {"scheddetail", &settings.sched_detail, true},
     {0},
 };
+
+/* A bare number is in milliseconds, as in Go. */
+static void apply_debug_time(struct text item, struct text value, bool has_equals_sign, int64_t *setting)
+{
+    static const struct unit milliseconds[] = {{"", CEDE_MS}, {0}};
+    static const struct quantity bare = {NULL, milliseconds, 0, HOUR, NULL},
+                                 with_unit = {NULL, time_units, 0, HOUR, NULL};
+    if (is_empty(value) && has_equals_sign) return;
+    if (parse_quantity(&bare, value, setting) && parse_quantity(&with_unit, value, setting))
+        report(
+            "CEDE_DEBUG: \"%.*s\" is not understood; expected a time up to 1h, such as 200 (milliseconds) or 2s, and a "
+            "comma before the next key; using the default",
+            shown_length(item), item.start);
+    if (*setting && *setting < CEDE_MS) *setting = CEDE_MS;
+}
 
 static void apply_debug_item(struct text item)
 {
@@ -212,9 +228,13 @@ static void apply_debug_item(struct text item)
 
     const struct debug_switch *known = debug_switches;
     while (known->key && !spells(key, known->key)) known++;
-    if (!known->key)
-        report("CEDE_DEBUG: \"%.*s\" has an unknown key; expected asyncpreemptoff, containermaxprocs or "
-               "updatemaxprocs, with commas between them; ignoring it",
+    if (spells(key, "schedtrace"))
+        apply_debug_time(item, value, has_equals_sign, &settings.sched_trace);
+    else if (spells(key, "hogreport"))
+        apply_debug_time(item, value, has_equals_sign, &settings.hog_report);
+    else if (!known->key)
+        report("CEDE_DEBUG: \"%.*s\" has an unknown key; expected asyncpreemptoff, schedtrace, scheddetail, hogreport, "
+               "containermaxprocs or updatemaxprocs, with commas between them; ignoring it",
                shown_length(item), item.start);
     else if (spells(value, "0") || spells(value, "1"))
         *known->setting = spells(value, "1") == known->when_one;
@@ -236,5 +256,11 @@ void settings_load(void)
         struct text item = take_item(&list, ',');
         if (!is_empty(item)) apply_debug_item(item);
     }
+    struct text path = read_variable("CEDE_TRACE");
+    size_t length = (size_t)(path.end - path.start);
+    if (length >= sizeof settings.trace_path)
+        report("CEDE_TRACE: \"%.*s\" is too long for a path; not tracing", shown_length(path), path.start);
+    else
+        memcpy(settings.trace_path, path.start, length);
     errno = saved_errno;
 }

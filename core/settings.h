@@ -16,6 +16,10 @@ struct settings {
     bool async_preempt;    /* not asyncpreemptoff */
     bool container_procs;  /* containermaxprocs */
     bool update_procs;     /* updatemaxprocs */
+    bool sched_detail;     /* scheddetail */
+    int64_t sched_trace;   /* schedtrace; 0 for off */
+    int64_t hog_report;    /* hogreport; 0 for off */
+    char trace_path[4096]; /* CEDE_TRACE; empty for off */
 };
 
 /* Written once, by settings_load, before any thread of the runtime exists. */

@@ -1,21 +1,26 @@
 /* The spawner creates every M, and keeps one ahead of need. Creating a thread takes malloc's and the loader's locks,
  * which a queued thread may hold, so neither sysmon nor an M with a P may do it. It also means that no M inherits
- * what a task changed on its thread. Between times the spawner trims the stack pools. */
+ * what a task changed on its thread. Between times the spawner trims the stack pools, and writes what others may not.
+ */
 #include <string.h>
 
-#include "core/sched.h"
+#include "core/diag/diag.h"
 #include "core/settings.h"
 
 #define RETRY (20 * CEDE_MS)
 /* For the scheduler, the program's signal handlers while it runs, and thread-local destructors. */
 #define THREAD_STACK ((size_t)256 << 10)
 
+enum { MANY_QUEUED = 4 };
+
 static atomic_uint calls;
 static size_t m_stack_size;
 
 bool spawner_has_work(void)
 {
-    return sched.free_ms <= sched.unmanned_count && sched.ms < settings.max_threads && !sched.cannot_create_ms;
+    /* Where queued threads may hold up the next creation, one more is kept, for tasks that wake meanwhile. */
+    int wanted = sched.unmanned_count + 1 + (sched.queued_threads >= MANY_QUEUED);
+    return sched.free_ms < wanted && sched.ms < settings.max_threads && !sched.cannot_create_ms;
 }
 
 void spawner_wake(void)
@@ -35,6 +40,7 @@ static bool create_needed_ms(void)
         sched.cannot_create_ms = failed_before; /* until this try shows otherwise */
         struct m *m = m_new();
         sched.creating_thread = os_thread_id();
+        sched.creating_since = os_now();
         sched_unlock();
         error = m ? os_thread_start(m_main, m, m_stack_size) : -ENOMEM;
         if (error) REPORT_ONCE("tasks wait for a thread: cannot create another (%s)", strerrordesc_np(-error));
@@ -53,6 +59,8 @@ static void *spawner_main(void *unused)
     for (;;) {
         unsigned seen = atomic_load(&calls);
         bool must_retry = create_needed_ms();
+        report_write_posted();
+        deadlock_report_if_found();
         int64_t now = os_now();
         os_futex_wait(&calls, seen, min64(stacks_trim(now), must_retry ? now + RETRY : CEDE_FOREVER));
     }

@@ -4,7 +4,7 @@
  * turns warm stacks that nobody needed for a whole period into cold ones, and unmaps a chunk when all of it is cold. */
 #include "core/stack.h"
 
-#include "core/sched.h"
+#include "core/diag/diag.h"
 #include "core/settings.h"
 
 enum {
@@ -31,7 +31,7 @@ struct stack_pool {
     size_t warm_count;
     size_t unneeded; /* the lowest warm_count of this period */
     struct stack_chunk *with_cold;
-    size_t mapped; /* stacks */
+    size_t mapped, with_pages; /* stacks */
 };
 
 static struct lock lock;
@@ -50,7 +50,7 @@ size_t stack_class_size(uint8_t stack_class)
 uint8_t stack_class_of(size_t size)
 {
     uint8_t stack_class = 0;
-    while (stack_class_size(stack_class) < size) stack_class++;
+    while (stack_class_size(stack_class) < size || stack_class_size(stack_class) % os_page_size()) stack_class++;
     return stack_class;
 }
 
@@ -111,6 +111,7 @@ static struct fiber *warm_up(struct stack_pool *pool, uint8_t stack_class)
     struct stack_chunk *chunk = pool->with_cold;
     unsigned slot = (unsigned)__builtin_ctzll(chunk->cold);
     chunk->cold &= chunk->cold - 1;
+    pool->with_pages++;
     if (!chunk->cold) pool->with_cold = chunk->next;
     bool guarded = chunk->lasting >> slot & 1;
     lock_release(&lock);
@@ -198,6 +199,7 @@ static void cool_down(struct stack_pool *pool, struct fiber *fiber)
         pool->with_cold = chunk;
     }
     chunk->cold |= bit;
+    pool->with_pages--;
     if (lasting) chunk->lasting |= bit;
     lock_release(&lock);
 }
@@ -243,7 +245,15 @@ static bool trim_some(struct stack_pool *pool)
     return true;
 }
 
-int64_t stacks_trim(int64_t now)
+void stacks_count(uint64_t *count, uint64_t *bytes)
+{
+    for (int i = 0; i < CLASSES; i++) {
+        *count += GLIMPSE(pools[i].with_pages);
+        *bytes += GLIMPSE(pools[i].with_pages) * stack_class_size((uint8_t)i);
+    }
+}
+
+static int64_t trim(int64_t now)
 {
     static int64_t period_end;
     if (now < period_end) return period_end;
@@ -252,8 +262,8 @@ int64_t stacks_trim(int64_t now)
         if (trim_some(&pools[i])) return now; /* the spawner has threads to see to in between */
 
     atomic_store(&trimmer_called, false);
-    for (uint8_t i = 0; i < CLASSES; i++) {
-        unmap_cold_chunks(&pools[i], stack_class_size(i));
+    for (int i = 0; i < CLASSES; i++) {
+        unmap_cold_chunks(&pools[i], stack_class_size((uint8_t)i));
         lock_acquire(&lock);
         pools[i].unneeded = pools[i].warm_count;
         if (pools[i].warm) atomic_store(&trimmer_called, true);
@@ -262,4 +272,12 @@ int64_t stacks_trim(int64_t now)
     if (!atomic_load(&trimmer_called)) return CEDE_FOREVER;
     period_end = now + TRIM_PERIOD;
     return period_end;
+}
+
+int64_t stacks_trim(int64_t now)
+{
+    if (!inspect_try_exclude()) return now + TRIM_PERIOD;
+    int64_t next = trim(now);
+    inspect_allow();
+    return next;
 }

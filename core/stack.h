@@ -30,6 +30,9 @@ void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep);
 /* For a fiber that does not belong in a cache. No thread may be on it. */
 void fiber_pool(struct fiber *fiber);
 
+/* How many stacks have pages, and their address space. */
+void stacks_count(uint64_t *count, uint64_t *bytes);
+
 /* Gives back the pages of stacks that nobody has needed for a while. Returns when to call again. Spawner only. */
 int64_t stacks_trim(int64_t now);
 

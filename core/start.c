@@ -1,6 +1,7 @@
 /* Starting the runtime at first use. */
 #include <pthread.h>
 
+#include "core/diag/diag.h"
 #include "core/enter.h"
 #include "core/settings.h"
 
@@ -11,6 +12,7 @@ static void configure(void)
     int saved_errno = errno;
     settings_load();
     stacks_init();
+    POKE(sched.coarse_now, os_now());
     sched.tick = os_tick();
     sched.errno_offset = cpu_tls_offset(&errno);
     maxprocs_init();
@@ -47,6 +49,7 @@ static int start_threads(size_t tls_size)
     os_signals_set(mask);
     sched.task_mask = mask & ~SIGNAL_BIT(SIGURG);
     int error = watch_open();
+    if (!error) diag_start(tls_size);
     if (!error) error = preempt_start(tls_size);
     return error ? error : spawner_start(tls_size);
 }

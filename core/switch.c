@@ -23,6 +23,7 @@ ALWAYS_INLINE void suspend_for(struct task *self, struct task *next)
 {
     struct m *m = self->m;
     if (UNLIKELY(self->movable)) preempt_close_gate(m);
+    if (TRACING && PEEK(m->p)) trace_task_suspends(PEEK(m->p), self, next);
     uint32_t saved_errno = cpu_tls_load32(sched.errno_offset);
     ptrdiff_t record = m->exceptions_offset;
     if (record && UNLIKELY(cpu_tls_load64(record + CAUGHT) | cpu_tls_load32(record + UNCAUGHT)))

@@ -35,14 +35,16 @@ ALWAYS_INLINE void *fiber_claim(struct fiber *fiber)
     return sp;
 }
 
-ALWAYS_INLINE void task_bind(struct task *task, struct fiber *fiber)
+ALWAYS_INLINE void task_bind(struct task *task, struct fiber *fiber, struct m *m)
 {
     fiber->fn = task->fn;
     fiber->arg = task->arg;
     fiber->wg = task->wg;
     fiber->has_computed = false;
     task->fiber = fiber;
-    task->started = true;
+    task->standing = STANDING_NONE;
+    task->m = m;
+    __atomic_store_n(&task->started, true, __ATOMIC_RELEASE); /* for a dump */
 }
 
 /* Makes `task`, which may be null, the one that this thread runs. */
@@ -51,6 +53,7 @@ ALWAYS_INLINE void m_set_task(struct m *m, struct task *task)
     if (task) {
         task->m = m;
         if (UNLIKELY(task->movable)) preempt_open_gate(m);
+        if (TRACING) trace_turn_begins(PEEK(m->p), task);
     }
     atomic_signal_fence(memory_order_seq_cst);
     cpu_set_self(task);
@@ -66,7 +69,7 @@ ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *nex
         struct fiber_cache *cache = &PEEK(m->p)->fibers;
         if (!next->started && next->stack_class == stack_default_class && cache->free &&
             !PEEK(sched.admission_is_closed))
-            task_bind(next, fiber_cache_pop(cache));
+            task_bind(next, fiber_cache_pop(cache), m);
         if (LIKELY(next->started)) sp = fiber_claim(next->fiber);
         if (LIKELY(sp) && UNLIKELY(!PEEK(next->fiber->guarded))) {
             STORE_RELEASE(next->fiber->sp, sp);

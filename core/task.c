@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/diag/diag.h"
 #include "core/settings.h"
 #include "core/wg.h"
 
@@ -28,7 +29,6 @@ ALWAYS_INLINE struct task *task_new(struct task_cache *cache, struct request req
     POKE(task->off_depth, 0);
     POKE(task->blocking_depth, 0);
     POKE(task->inside, true);
-    task->started = false;
     task->movable = request.movable;
     task->in_group = request.in_group;
     task->stack_class = request.stack_class;
@@ -166,6 +166,7 @@ static NOINLINE void free_name(struct task *task)
 {
     char *name = task->name;
     task->name = NULL;
+    while (inspect_is_going_on()) cede_sleep(CEDE_MS); /* a dump may be reading it */
     free(name);
 }
 
@@ -181,6 +182,7 @@ ALWAYS_INLINE void finish(struct fiber *fiber)
     const char *call = "the end of a task from cede_wg_go";
     if (fiber->wg && !wg_try_add(fiber->wg, -1, call)) wg_add_and_wake(fiber->wg, -1, call, task);
     if (UNLIKELY(task->movable)) preempt_close_gate(m);
+    if (TRACING) trace_turn_ends(p, "ended");
     m_set_task(m, NULL);
     task_free(&p->tasks, task);
 
@@ -192,7 +194,7 @@ ALWAYS_INLINE void finish(struct fiber *fiber)
         next = pick_quickly(p, NULL);
     }
     if (next && !next->started && next->stack_class == fiber->stack_class && !PEEK(sched.admission_is_closed)) {
-        task_bind(next, fiber); /* it runs on this very stack, with no switch at all */
+        task_bind(next, fiber, m); /* it runs on this very stack, with no switch at all */
         m_set_task(m, next);
         return;
     }

@@ -63,7 +63,8 @@ struct fiber {
     void *_Atomic sp;    /* the saved context; null while a thread is on this stack */
     atomic_bool guarded; /* see guard.c */
     uint8_t stack_class;
-    bool has_computed; /* its task has been preempted before */
+    bool blocked_in_spent_turn; /* on a lock, so that is not a wait that earns it a prompt turn */
+    bool has_computed;          /* its task has been preempted before */
     unsigned lock_depth;
     struct wait *wait; /* what it is parked in */
     cede_chan *cancel; /* its group's cancellation channel; null outside a group and inside a shield */
@@ -75,7 +76,8 @@ struct fiber {
     cede_wg *wg;
 
     int64_t charged;        /* time that counts against its next turn */
-    void *stopped_in_libc;  /* the signal frame, while it is queued in a place where it may hold a lock of libc's */
+    void *signal_frame;     /* while it is in the trampoline */
+    int64_t stopped_at;     /* when it last gave way, or lost its P */
     uintptr_t entry_frame;  /* movable: the task's own frames lie below this */
     struct span own_module; /* movable: fn's module, once looked up */
 
@@ -123,6 +125,9 @@ struct task_cache {
 
 enum { TASK_BATCH = 128, ID_BATCH = 1024 };
 
+/* Calls `visit` for each descriptor in use, until it returns false; says whether it got through. Takes no lock. */
+bool tasks_visit(bool (*visit)(struct task *task, void *arg), void *arg);
+
 bool task_cache_refill(struct task_cache *cache);
 void task_cache_overflow(struct task_cache *cache);
 void task_cache_take_ids(struct task_cache *cache);
@@ -143,6 +148,9 @@ static inline struct task *task_alloc(struct task_cache *cache)
 static inline void task_free(struct task_cache *cache, struct task *task)
 {
     if (UNLIKELY(cache->count == TASK_BATCH)) task_cache_overflow(cache);
+    task->id = 0; /* how a dump knows that it is free */
+    task->started = false;
+    atomic_thread_fence(memory_order_release);
     task->next = cache->free;
     cache->free = task;
     cache->count++;

@@ -61,7 +61,7 @@ static inline void list_move(struct task_list *to, struct task_list *from, size_
         count = list_count(from);
     } else {
         last = first;
-        for (size_t i = 1; i < count; i++) last = last->next;
+        for (size_t i = 1; i < count && last->next; i++) last = last->next;
     }
     from->head = last->next;
     BUMP(from->count, -count);

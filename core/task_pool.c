@@ -12,15 +12,31 @@ static struct {
     size_t mapped;
 } pool;
 
+/* Enough for four thousand million tasks. The gdb helper reads these too. */
+enum { SLABS_MOST = 1 << 17 };
+static struct span task_slabs[SLABS_MOST];
+static atomic_size_t task_slab_count;
+
 static _Atomic uint64_t ids_taken;
+
+bool tasks_visit(bool (*visit)(struct task *task, void *arg), void *arg)
+{
+    for (struct span *slab = task_slabs, *end = slab + LOAD_ACQUIRE(task_slab_count); slab < end; slab++)
+        for (struct task *task = (struct task *)slab->begin; task < (struct task *)slab->end; task++)
+            if (GLIMPSE(task->id) && !visit(task, arg)) return false;
+    return true;
+}
 
 static bool map_slab(void)
 {
     /* Growing by a quarter keeps the unused part small beside the used. */
     size_t size = FIRST_SLAB;
     while (size < HUGE_PAGE && size < pool.mapped / 4) size *= 2;
-    struct task *slab = os_map(size);
+    size_t count = PEEK(task_slab_count);
+    struct task *slab = count < SLABS_MOST ? os_map(size) : NULL;
     if (!slab) return false;
+    task_slabs[count] = (struct span){(uintptr_t)slab, (uintptr_t)slab + size};
+    STORE_RELEASE(task_slab_count, count + 1);
     pool.mapped += size;
     pool.fresh = slab;
     pool.fresh_end = slab + size / sizeof *slab;

@@ -10,6 +10,7 @@ static struct m *unused_records;
 
 static void record_free(struct m *m)
 {
+    m->tid = 0;
     m->next = unused_records;
     unused_records = m;
 }
@@ -19,7 +20,11 @@ struct m *m_new(void)
     ASSERT_SCHED_LOCKED();
     if (!unused_records) {
         struct m *records = os_map(os_page_size());
-        for (size_t i = 0; records && i < os_page_size() / sizeof *records; i++) record_free(&records[i]);
+        for (size_t i = 0; records && i < os_page_size() / sizeof *records; i++) {
+            records[i].next_record = PEEK(sched.m_records);
+            STORE_RELEASE(sched.m_records, &records[i]);
+            record_free(&records[i]);
+        }
     }
     struct m *m = unused_records;
     if (!m) return NULL;

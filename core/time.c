@@ -14,7 +14,7 @@ static int sleep_until(int64_t deadline)
 {
     struct task *self = runtime_enter(false); /* it is about to give way in any case */
     struct wait wait;
-    wait_init(&wait, self, WAIT_SLEEP, deadline);
+    wait_init(&wait, self, WAIT_SLEEP, NULL, deadline);
     int result = wait_park(&wait, self);
     runtime_leave(self);
     return result == -ECANCELED ? result : 0;

@@ -146,7 +146,9 @@ static void fire_heap(struct timer_heap *heap, bool of_calls, int64_t now, struc
         } else {
             take_out(heap, due.timer);
             struct task *task = CONTAINER_OF(due.timer, struct task, timer);
-            if (wait_claim(task->fiber->wait, -ETIMEDOUT)) list_push(&batch->tasks, task);
+            if (!wait_claim(task->fiber->wait, -ETIMEDOUT)) continue;
+            wait_sample(task->fiber->wait, 1, due.deadline);
+            list_push(&batch->tasks, task);
         }
     }
     lock_release(&heap->lock);

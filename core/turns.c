@@ -3,7 +3,7 @@
  * The order is: tasks that woke, and the P's own queue; the lender, if the P is on loan; tasks interrupted in their
  * first slice; the shared ready queue; tasks that have used up a slice. So that no class shuts out another, each of
  * the shared queues is served out of turn once it has been passed over for about a slice. */
-#include "core/sched.h"
+#include "core/diag/trace.h"
 #include "core/settings.h"
 
 #define DISPLACEABLE_AFTER CEDE_MS
@@ -14,13 +14,18 @@ enum { PULLED_AT_MOST = 64 };
 
 static bool returning_ran_last;
 
+static struct turn fresh_turn(struct m *m, uint64_t number, int64_t now)
+{
+    return (struct turn){.m = m, .number = number, .began = now, .displaceable_from = now + DISPLACEABLE_AFTER};
+}
+
 void turn_observe(struct p *p, int64_t now)
 {
     ASSERT_SCHED_LOCKED();
     struct m *m = PEEK(p->m);
     uint64_t number = LOAD_ACQUIRE(m->turn);
     /* turn_begin may have described a turn that is about to start. */
-    if (p->turn.m != m || p->turn.number < number) p->turn = (struct turn){m, number, now, now + DISPLACEABLE_AFTER, 0};
+    if (p->turn.m != m || p->turn.number < number) p->turn = fresh_turn(m, number, now);
 }
 
 void turn_restart(struct p *p, int64_t now)
@@ -34,7 +39,7 @@ static void turn_begin(struct p *p, struct task *task, int64_t now)
 {
     bool has_thread = task && task->keeps_thread;
     struct m *m = has_thread ? task->m : PEEK(p->m);
-    p->turn = (struct turn){m, PEEK(m->turn) + !has_thread, now, now + DISPLACEABLE_AFTER, TURN_FRESH};
+    p->turn = fresh_turn(m, PEEK(m->turn) + !has_thread, now);
 }
 
 static int64_t patience(void)
@@ -164,12 +169,13 @@ struct task *turns_take(struct p *p, enum source source, int64_t now)
     returning_ran_last = source == SOURCE_RETURNING;
     if (source == SOURCE_LENDER) return take_task(p, find_lender(p), now);
     if (list_of(source)) return take_task(p, (struct place){source, NULL}, now);
+    turn_begin(p, NULL, now);
+    p->turn.follows_pull = source == SOURCE_READY && !runq_length(&p->runq);
     pull_share(p, &p->runq.woken, &sched.woken);
     if (source == SOURCE_READY || (PEEK(p->look_around) && !p->lender)) {
         pull_share(p, &p->runq.ready, &sched.ready.tasks);
         sched.ready.due = 0;
     }
-    turn_begin(p, NULL, now);
     return NULL;
 }
 
@@ -203,6 +209,9 @@ void turns_end(struct p *p, struct task *task, enum ending ending, bool keeps_th
 {
     turn_observe(p, now);
     turns_set_keeps_thread(task, keeps_thread);
+    static const char *const endings[] = {
+        [ENDING_LENT] = "lent its P", [ENDING_SPENT] = "preempted", [ENDING_YIELDED] = "yield"};
+    if (TRACING) trace_turn_ends(p, endings[ending]);
     int64_t used = now - p->turn.began;
     bool from_spent = p->turn.origin == TURN_FROM_SPENT;
     if (from_spent) sched.spent.due = 0; /* the other classes have their chance now */
@@ -224,7 +233,7 @@ void turns_end(struct p *p, struct task *task, enum ending ending, bool keeps_th
     queue_computing(task, &sched.spent, STANDING_COMPUTING, surplus);
     if (ending != ENDING_SPENT) return;
     /* A first turn hardly counts against the spent tasks, or a crowd of new ones would take twice as long to start. */
-    if (!task->fiber->has_computed && sched.spent.due) sched.spent.due += used * 7 / 8;
+    if (!task->fiber->has_computed && sched.spent.due) sched.spent.due += used * 7 / 8 / PEEK(sched.proc_count);
     admission_note_turn(task);
     task->fiber->has_computed = true;
 }
@@ -233,7 +242,8 @@ void turns_queue_adrift(struct task *task, bool computing)
 {
     turns_set_keeps_thread(task, true);
     if (computing)
-        queue_computing(task, &sched.interrupted, STANDING_COMPUTING, 0);
+        queue_computing(task, task->fiber->blocked_in_spent_turn ? &sched.spent : &sched.interrupted,
+                        STANDING_COMPUTING, 0);
     else
         list_push(&sched.returning, task);
 }

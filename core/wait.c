@@ -1,4 +1,11 @@
 #include "core/chan.h"
+#include "core/diag/diag.h"
+
+const char *const wait_reason_names[WAIT_REASONS] = {
+    [WAIT_MUTEX] = "mutex",   [WAIT_RWLOCK] = "rwlock",  [WAIT_GROUP] = "wait group",
+    [WAIT_SLEEP] = "sleep",   [WAIT_SEND] = "chan send", [WAIT_RECEIVE] = "chan receive",
+    [WAIT_SELECT] = "select", [WAIT_COND] = "cond",      [WAIT_FD] = "fd",
+};
 
 /* The states of wait.woken. */
 enum { THREAD_AWAKE, THREAD_ASLEEP, THREAD_WOKEN };
@@ -17,7 +24,10 @@ static void wait_as_thread(struct wait *wait)
 static int park(struct wait *wait, struct task *self)
 {
     if (!self) {
+        struct stuck_thread record;
+        deadlock_add_thread(&record, wait);
         wait_as_thread(wait);
+        deadlock_remove_thread(&record);
         return PEEK(wait->result);
     }
     self->fiber->wait = wait;
@@ -28,11 +38,12 @@ static int park(struct wait *wait, struct task *self)
         if (timed && PEEK(wait->result) != -ETIMEDOUT) timer_remove(&self->timer);
     } else {
         preempt_leave_p(self);
+        signal_mask mask = os_signals_set(SIGNALS_ALL); /* no handler of the program's runs without a P */
         wait_as_thread(wait);
         preempt_regain_p(self);
+        os_signals_set(mask);
     }
-    self->fiber->wait = NULL;
-    return PEEK(wait->result);
+    return wait_end(wait, self);
 }
 
 /* A cancellation is the closing of a channel, from which the task waits to receive as well. */
@@ -60,6 +71,7 @@ void wait_wake_slow(struct wait *wait)
 {
     if (wait->task) {
         struct task_list woken = {0};
+        wait_sample(wait, 1, os_now());
         list_push(&woken, wait->task);
         sched_submit_woken(&woken);
     } else if (atomic_exchange(&wait->woken, THREAD_WOKEN) == THREAD_ASLEEP) {
@@ -70,6 +82,8 @@ void wait_wake_slow(struct wait *wait)
 void wake_batch_add(struct wake_batch *batch, struct wait *wait)
 {
     if (wait->task) {
+        if (!batch->began) batch->began = os_now();
+        wait_sample(wait, 1, batch->began);
         list_push(&batch->tasks, wait->task);
     } else {
         wait->next_to_wake = batch->threads;
@@ -104,6 +118,7 @@ void wait_wake_all(struct wake_batch *batch, struct task *self)
         sched_submit_woken(&batch->tasks);
         return;
     }
+    if (TRACING) trace_wakes(task_p(self), &batch->tasks);
     struct runq *q = &task_p(self)->runq;
     if (list_count(&batch->tasks) == 1)
         runq_push_next(q, batch->tasks.head);

@@ -24,14 +24,20 @@ enum wait_reason {
     WAIT_SELECT,
     WAIT_COND,
     WAIT_FD,
+    WAIT_REASONS
 };
+
+/* As dumps, traces and the gdb helper name them. */
+extern const char *const wait_reason_names[WAIT_REASONS];
 
 struct wait {
     atomic_int result; /* WAIT_PENDING until claimed */
     atomic_uint woken; /* for a waiter that sleeps on its own thread */
     struct task *task; /* null for such a waiter */
     enum wait_reason reason;
-    int64_t deadline;
+    uint8_t sample_weight; /* nonzero if ready_at is set */
+    const void *object;    /* what it waits on, for reports; an fd is its number */
+    int64_t since, deadline, ready_at;
     struct waiter *winner; /* through which it was claimed, if any */
     struct wait *next_to_wake;
 };
@@ -49,11 +55,20 @@ static inline bool deadline_has_passed(int64_t deadline)
 }
 
 /* `self` is what runtime_enter gave, here and below. */
-static inline void wait_init(struct wait *wait, struct task *self, enum wait_reason reason, int64_t deadline)
+static inline void wait_init(struct wait *wait, struct task *self, enum wait_reason reason, const void *object,
+                             int64_t deadline)
 {
     /* A task that cannot get a timer waits as a thread does, so that no wait fails for want of memory. */
     bool parks = self && !task_is_pinned(self) && (deadline == CEDE_FOREVER || timers_reserve(&task_p(self)->timers));
-    *wait = (struct wait){.result = WAIT_PENDING, .task = parks ? self : NULL, .reason = reason, .deadline = deadline};
+    POKE(wait->result, WAIT_PENDING);
+    POKE(wait->woken, 0);
+    wait->task = parks ? self : NULL;
+    wait->reason = reason;
+    wait->sample_weight = 0;
+    wait->object = object;
+    wait->since = PEEK(sched.coarse_now);
+    wait->deadline = deadline;
+    wait->winner = NULL;
 }
 
 static inline bool wait_claim(struct wait *wait, int result)
@@ -68,6 +83,22 @@ static inline bool wait_was_cut_short(int result)
     return result == -ETIMEDOUT || result == -ECANCELED;
 }
 
+static inline void wait_sample(struct wait *wait, uint8_t weight, int64_t ready_at)
+{
+    wait->sample_weight = weight;
+    wait->ready_at = ready_at;
+}
+
+static inline int wait_end(struct wait *wait, struct task *self)
+{
+    self->fiber->wait = NULL;
+    if (UNLIKELY(wait->sample_weight)) stats_note_delay(task_p(self), wait->ready_at, wait->sample_weight);
+    return PEEK(wait->result);
+}
+
+/* One wake-up in so many is timed. A prime, so as not to fall in step with a program's own cycle. */
+enum { WAKES_PER_SAMPLE = 61 };
+
 int wait_park_slow(struct wait *wait, struct task *self);
 void wait_wake_slow(struct wait *wait);
 
@@ -78,8 +109,7 @@ static inline int wait_park(struct wait *wait, struct task *self)
         return wait_park_slow(wait, self);
     self->fiber->wait = wait;
     task_suspend(self, false);
-    self->fiber->wait = NULL;
-    return PEEK(wait->result);
+    return wait_end(wait, self);
 }
 
 /* Ends a wait that the caller has claimed. */
@@ -89,7 +119,13 @@ static inline void wait_wake(struct wait *wait, struct task *self)
         wait_wake_slow(wait);
         return;
     }
-    runq_push_next(&task_p(self)->runq, wait->task);
+    struct p *p = task_p(self);
+    if (UNLIKELY(++p->wakes == WAKES_PER_SAMPLE)) {
+        p->wakes = 0;
+        wait_sample(wait, WAKES_PER_SAMPLE, os_now());
+    }
+    if (TRACING) trace_wake(p, wait->task);
+    runq_push_next(&p->runq, wait->task);
     sched_wake_helper();
 }
 
@@ -147,6 +183,7 @@ static inline struct waiter *waiters_claim_one(struct waiter **queue, int result
 struct wake_batch {
     struct task_list tasks;
     struct wait *threads;
+    int64_t began; /* 0 until it has a task */
 };
 
 void wake_batch_add(struct wake_batch *batch, struct wait *wait);

@@ -5,26 +5,24 @@
 #define KEY_ALARM (UINT64_MAX - 1)
 #define KEY_BELL UINT64_MAX
 
-int watch_poller = -1;
+int watch_poller = -1, watch_bell = -1;
 atomic_bool watch_has_fds;
-
-static int bell = -1;
 
 int watch_open(void)
 {
     if (watch_poller >= 0) return 0;
-    int alarm = os_alarm_open(), new_bell = os_bell_open(), poller = os_poller_open();
-    int error = (int)min64(min64(alarm, new_bell), min64(poller, 0));
+    int alarm = os_alarm_open(), bell = os_bell_open(), poller = os_poller_open();
+    int error = (int)min64(min64(alarm, bell), min64(poller, 0));
     if (!error) error = os_poller_watch(poller, alarm, POLLIN, KEY_ALARM);
-    if (!error) error = os_poller_watch(poller, new_bell, POLLIN, KEY_BELL);
+    if (!error) error = os_poller_watch(poller, bell, POLLIN, KEY_BELL);
     if (error) {
         os_close(alarm); /* those that failed are negative, and harmless to close */
-        os_close(new_bell);
+        os_close(bell);
         os_close(poller);
         return error;
     }
     timer_alarm.fd = alarm;
-    bell = new_bell;
+    watch_bell = bell;
     watch_poller = poller;
     return 0;
 }
@@ -36,7 +34,7 @@ void watch_report_closed_fd(void)
 
 void watch_ring(void)
 {
-    os_bell_ring(bell);
+    os_bell_ring(watch_bell);
 }
 
 static void collect_fds(bool block, struct task_list *woken)

@@ -50,7 +50,7 @@ static int wait_for_zero(cede_wg *wg, struct task *self, int64_t deadline)
     struct lock *lock = &lot_bucket(key)->lock;
     struct wait wait;
     struct lot_waiter waiter;
-    wait_init(&wait, self, WAIT_GROUP, deadline);
+    wait_init(&wait, self, WAIT_GROUP, wg, deadline);
     lock_acquire(lock);
     bool must_wait = mark_waiters(wg);
     if (must_wait) lot_push(key, &waiter, &wait);

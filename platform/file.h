@@ -28,3 +28,6 @@ int os_file_facts(int fd, struct file_facts *facts);
 
 /* poll, without waiting. */
 int os_poll_now(struct pollfd *fds, size_t count);
+
+/* Creates or empties a file, for writing. It does not wait for a FIFO's reader. */
+int os_file_create(const char *path);

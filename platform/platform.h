@@ -13,6 +13,7 @@
 
 /* Each CPU's header defines, inline:
  *   cpu_relax()                        a pause in a spin loop
+ *   cpu_ticks()                        a counter that rises at a steady rate, and is cheaper to read than a clock
  *   cpu_syscall(number, a, ..., f)     a system call
  *   cpu_self_offset()                  where cpu_self's thread-local lies
  *   cpu_tls_offset(address)            where a thread-local lies, from the thread pointer
@@ -81,6 +82,11 @@ bool frame_can_move(const void *context);
 /* Copies the frame onto the interrupted stack, and rewrites the original so that the return from the signal calls
  * trampoline(copy) there with every signal blocked. When that returns, the interrupted code resumes from the copy. */
 void frame_divert(void *context, void (*trampoline)(void *copy));
+
+/* For an unwinder: each fills in a zeroed ucontext_t. One from a context that cpu_switch saved; one from the little
+ * that is known of a thread asleep in the kernel. */
+void frame_from_saved(void *context, const void *sp);
+void frame_from_registers(void *context, uintptr_t pc, uintptr_t sp, uintptr_t frame_pointer);
 
 /* ---- Time ---- */
 
@@ -182,6 +188,9 @@ void os_thread_name(const char *name);
 /* Asks the kernel to run this thread as soon as it wakes. Threads that it started would inherit this. */
 void os_thread_make_prompt(void);
 
+/* Gives this thread a table of fds of its own, in which only these are open. Where the kernel cannot, does nothing. */
+void os_thread_keep_only_fds(const int *fds, size_t count);
+
 /* This thread's static thread-locals and control block. `outermost_frame` is that of the thread's start function.
  * os_modules_tls_size must have been called. */
 struct span os_thread_storage(void *outermost_frame);
@@ -191,8 +200,16 @@ int64_t os_thread_cpu_time(int tid);
 /* 1 if the thread sleeps in the kernel, 0 if it could run, or an error. */
 int os_thread_asleep(int tid);
 
-/* The futex on which the thread sleeps; 0 if none, or if the system will not say. */
-uintptr_t os_thread_futex(int tid);
+/* Where a thread sleeps. All 0 if it does not, or if the system will not say. */
+struct sleeping_place {
+    uintptr_t pc, sp;
+    uintptr_t futex; /* if that is what it waits on */
+};
+
+struct sleeping_place os_thread_place(int tid);
+
+/* How many threads the process has; 0 if the system will not say. */
+int os_thread_count(void);
 
 /* By the main thread's affinity, which is the one that `taskset -p` changes. */
 int os_cpu_count(void);
@@ -215,6 +232,7 @@ void os_signals_drain(void);
 /* Handles the signal on the alternate stack, with the rest blocked, and restarts what it interrupts. */
 void os_signal_handle(int signal, signal_handler *handler, struct sigaction *before);
 bool os_signal_is_handled_by(int signal, signal_handler *handler);
+bool os_signal_has_default_action(int signal);
 
 /* Calls the function that `action` names, if any, under the mask that the kernel would have given it. */
 void os_signal_forward(struct sigaction *action, int signal, siginfo_t *info, void *context);
@@ -238,6 +256,12 @@ int os_urge_timer_create(int tid);
 void os_urge_timer_arm(int timer);
 void os_urge_timer_delete(int timer);
 
+/* A timer that sends SIGURG to this thread every `period`, whatever it is doing. */
+int os_urge_ticker_create(int64_t period);
+
+/* Gives the signal its default action and takes it. In a handler that blocks it, that comes at the handler's return. */
+void os_signal_die(int signal);
+
 /* Whether a SIGURG came from the calls above. One from os_urge_now loses its mark at RLIMIT_SIGPENDING, so the
  * caller says whether it expects one. */
 bool os_urge_is_ours(const siginfo_t *info, bool expected);
@@ -246,6 +270,9 @@ bool os_urge_is_ours(const siginfo_t *info, bool expected);
 
 /* The addresses of the loaded module that holds `address`; empty if none. Takes the loader's lock. */
 struct span os_module_around(uintptr_t address);
+
+/* The module's path, "" for the program itself, and the address as its file has it. Takes the loader's lock. */
+const char *os_module_locate(uintptr_t address, uintptr_t *in_file);
 
 /* Keeps the module that holds cede from being unloaded. Takes the loader's lock, the one held around constructors. */
 void os_module_pin(void);

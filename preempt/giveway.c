@@ -69,12 +69,14 @@ static void give_way(struct task *task, enum cause cause, bool keep_thread)
         return;
     }
     if (cause == BY_SIGNAL) keep_thread ? COUNT(kept_thread) : COUNT(switched);
+    int64_t stopped_at = task->fiber->stopped_at = os_now();
     if (keep_thread) {
         m_await_gift(task->m);
     } else {
         sched_unlock();
         task_suspend_to_scheduler(task);
     }
+    if (cause != BY_YIELD) stats_note_delay(task_p(task), stopped_at, 1);
 }
 
 void preempt_heed(struct task *task, bool is_yield_point)
@@ -103,6 +105,7 @@ void preempt_leave_p(struct task *task)
 {
     struct m *m = task->m;
     struct p *p = task_p(task);
+    if (TRACING) trace_task_suspends(p, task, NULL);
     sched_lock();
     STORE_RELEASE(m->turn, PEEK(m->turn) + 1);
     p_detach(p);
@@ -124,11 +127,11 @@ void trampoline(void *frame)
     POKE(task->inside, true);
     fence_light();
     if (moves) os_signals_set(sched.task_mask); /* for the tasks that this thread runs next */
-    task->fiber->stopped_in_libc = is_system_code(frame_pc(frame)) ? frame : NULL;
+    task->fiber->signal_frame = frame;
     /* A lender gets its P back with the request that it had before. */
     do give_way(task, BY_SIGNAL, !moves);
     while (is_asked(task->m));
-    task->fiber->stopped_in_libc = NULL;
+    task->fiber->signal_frame = NULL;
     if (moves) {
         /* The return restores these too, and the frame has the old thread's. */
         frame_set_mask(frame, os_signals_set(SIGNALS_ALL));

@@ -53,7 +53,7 @@ static void on_sigurg(int signal, siginfo_t *info, void *context)
         os_signal_forward(&programs_action, signal, info, context);
         return;
     }
-    if (!task) return;
+    if (inspect_on_signal(task, context) || !m || !settings.async_preempt) return;
     if (info->si_code != SI_TIMER) POKE(m->signal_sent, false);
     if (PEEK(m->p) && !is_asked(m)) return; /* meant for a turn that is over */
     if (PEEK(task->off_depth))
@@ -72,4 +72,11 @@ void handler_install(void)
 bool handler_is_installed(void)
 {
     return os_signal_is_handled_by(SIGURG, on_sigurg);
+}
+
+bool preempt_handler_is_ready(void)
+{
+    static atomic_flag installed_for_reports = ATOMIC_FLAG_INIT;
+    if (!settings.async_preempt && !atomic_flag_test_and_set(&installed_for_reports)) handler_install();
+    return handler_is_installed();
 }

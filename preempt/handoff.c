@@ -45,9 +45,13 @@ static void withdraw_request(struct m *m)
     POKE(m->put_off, false);
 }
 
-bool handoff_from_sleeper(struct p *p)
+bool handoff_from_sleeper(struct p *p, bool on_lock)
 {
-    if (PEEK(PEEK(p->m)->at_the_door) || !hold_outside(p, true)) return false;
+    struct task *task = PEEK(PEEK(p->m)->at_the_door) ? NULL : hold_outside(p, true);
+    if (!task) return false;
+    task->fiber->blocked_in_spent_turn = on_lock && p->turn.origin != TURN_FRESH;
+    task->fiber->stopped_at = PEEK(sched.coarse_now);
+    if (TRACING) trace_handoff(p, task);
     withdraw_request(PEEK(p->m));
     set_adrift(p);
     POKE(p->hurried_call, 0);
@@ -61,7 +65,7 @@ bool handoff_from_hurried_call(struct p *p, int64_t now)
     struct task *task = m ? PEEK(m->task) : NULL;
     if (!task || !PEEK(task->blocking_depth) || PEEK(p->hurried_call) != PEEK(m->blocking_calls)) return false;
     turn_observe(p, now);
-    return !PEEK(task->off_depth) && handoff_from_sleeper(p);
+    return !PEEK(task->off_depth) && handoff_from_sleeper(p, false);
 }
 
 struct p *preempt_take_marked(int64_t now)

@@ -1,6 +1,7 @@
 /* What the files of preempt/ share. docs/preemption.md follows one preemption from request to resumption. */
 #pragma once
 
+#include "core/diag/diag.h"
 #include "core/enter.h"
 #include "core/settings.h"
 
@@ -47,7 +48,7 @@ void preempt_honour_keeping_thread(struct task *task);
 /* ---- handoff.c; under the scheduler's lock ---- */
 
 /* Each takes the P from its task, if that is still in the turn p->turn describes. The caller must find it a use. */
-bool handoff_from_sleeper(struct p *p);
+bool handoff_from_sleeper(struct p *p, bool on_lock);
 bool handoff_from_hurried_call(struct p *p, int64_t now);
 bool handoff_backstop(struct p *p, int64_t now);
 

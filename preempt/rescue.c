@@ -5,9 +5,16 @@
 
 enum { NEAREST_FRAMES = 512, SEARCHED_AT_MOST = 256 };
 
+static bool is_stopped_in_libc(struct task *task)
+{
+    /* Only a sleeping thread's frame stays put. */
+    return task->keeps_thread && task->m->asleep && task->fiber->signal_frame &&
+           is_system_code(frame_pc(task->fiber->signal_frame));
+}
+
 static bool mentions(struct task *task, uintptr_t futex)
 {
-    void *frame = task->fiber->stopped_in_libc;
+    void *frame = task->fiber->signal_frame;
     uintptr_t top = (uintptr_t)min64((int64_t)frame_stack_floor(frame) + NEAREST_FRAMES, (int64_t)task->fiber);
     return span_points_into((struct span){frame_span(frame).begin, top}, (struct span){futex, futex + 1});
 }
@@ -19,9 +26,7 @@ static bool promote_suspects(uintptr_t futex)
     struct task *before = NULL, *task = sched.spent.tasks.head;
     for (int searched = 0; task && searched < SEARCHED_AT_MOST; searched++) {
         struct task *next = task->next;
-        /* Only a sleeping thread's frame stays put. */
-        if (task->keeps_thread && task->m->asleep && task->fiber->stopped_in_libc &&
-            (!futex || mentions(task, futex))) {
+        if (is_stopped_in_libc(task) && (!futex || mentions(task, futex))) {
             turns_promote(before);
             found = true;
         } else {

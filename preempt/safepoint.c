@@ -51,7 +51,7 @@ static NOINLINE bool has_only_own_frames(struct span own_module, uintptr_t pc)
     int count = unw_backtrace(frames, FRAMES_MOST), i = 0;
     while (i < count && (uintptr_t)frames[i] != pc) i++; /* past the trampoline's own */
     for (; i < count; i++) {
-        if (frames[i] == cpu_scrubbed_return) return true;
+        if ((uintptr_t)cpu_scrubbed_return - (uintptr_t)frames[i] <= 1) return true; /* on AArch64, the byte before */
         if (!span_holds(own_module, (uintptr_t)frames[i])) return false;
     }
     return false;

@@ -2,7 +2,7 @@
  * that have run past their slice, takes Ps from blocked threads, and does whatever the watchers have left.
  *
  * A queued thread may hold malloc's, stdio's or the loader's lock. So sysmon never allocates, prints through stdio,
- * unwinds or creates a thread. */
+ * unwinds or creates a thread. It has no stderr either. */
 #include "preempt/preempt.h"
 
 #define PERIOD CEDE_MS
@@ -12,6 +12,7 @@
 /* A blocked thread loses its P after this long even if nobody wants it, so that sysmon can sleep. */
 #define UNWANTED_SLEEP (10 * CEDE_MS)
 #define WATCHER_IS_LATE (200 * CEDE_US)
+#define SPAWNER_IS_STUCK (2 * CEDE_MS)
 #define STACK_SIZE ((size_t)128 << 10)
 
 /* What the last look saw of a P's thread. */
@@ -40,7 +41,9 @@ static int64_t usual_period(void)
 void sysmon_wake(void)
 {
     /* The P left the idle list under the scheduler's lock, and sysmon clears the alarm before it takes that lock. */
-    if (PEEK(sysmon_alarm.deadline) == CEDE_FOREVER) alarm_bring_forward(&sysmon_alarm, os_now() + usual_period());
+    int64_t now = os_now();
+    if (now - PEEK(sched.coarse_now) > PERIOD) POKE(sched.coarse_now, now);
+    alarm_bring_forward(&sysmon_alarm, now + usual_period());
 }
 
 static bool is_wanted(struct p *p)
@@ -62,7 +65,7 @@ static bool is_blocked(struct p *p, struct m *m, struct task *task, int64_t now)
     bool long_still = now - sample->still_since >= UNWANTED_SLEEP;
     if (!long_still && !is_wanted(p)) return false;
     int asleep = os_thread_asleep(m->tid);
-    return asleep < 0 ? long_still : asleep; /* without /proc, time has to tell */
+    return asleep < 0 ? long_still || is_asked(m) : asleep; /* without /proc, time has to tell */
 }
 
 /* For a P that others wait for. Says whether it has taken the P. */
@@ -89,7 +92,7 @@ static void look_at(struct p *p, struct look *look)
     uint64_t turn = LOAD_ACQUIRE(m->turn);
     struct task *task = PEEK(m->task);
     bool blocked = task && !PEEK(task->inside) && is_blocked(p, m, task, look->now);
-    uintptr_t futex = blocked && (PEEK(sched.waiting) & WAITING_COMPUTING) ? os_thread_futex(m->tid) : 0;
+    uintptr_t futex = blocked && (PEEK(sched.waiting) & WAITING_COMPUTING) ? os_thread_place(m->tid).futex : 0;
     bool wanted = is_wanted(p);
     if ((wanted || timers_pending(p)) && !PEEK(p->look_around)) POKE(p->look_around, true);
 
@@ -98,7 +101,7 @@ static void look_at(struct p *p, struct look *look)
         int64_t now = os_now();
         turn_observe(p, now);
         look->any_computing |= now >= p->turn.displaceable_from;
-        bool taken = (blocked && p->turn.number == turn && handoff_from_sleeper(p)) ||
+        bool taken = (blocked && p->turn.number == turn && handoff_from_sleeper(p, futex)) ||
                      (!PEEK(sched.watchers) && handoff_from_hurried_call(p, now));
         look->handed_off |= taken;
         if (taken) rescue_lock_holders(futex);
@@ -124,8 +127,10 @@ static bool look_at_shared_state(struct look *look)
 {
     sched_lock();
     admission_release(look->now);
-    if (sched.cannot_create_ms && sched.creating_thread && !sched.interrupted.tasks.head)
-        rescue_lock_holders(os_thread_futex(sched.creating_thread));
+    if (sched.creating_thread && look->now - sched.creating_since > SPAWNER_IS_STUCK) {
+        sched.cannot_create_ms = true; /* so that nobody counts on the new M */
+        if (!sched.interrupted.tasks.head) rescue_lock_holders(os_thread_place(sched.creating_thread).futex);
+    }
     procs_reassign_unmanned(look->now);
     if (sched.woken.head || sched.returning.head)
         procs_serve_woken();
@@ -143,10 +148,13 @@ static void *sysmon_main(void *unused)
 {
     os_thread_name("cede-sysmon");
     os_thread_make_prompt();
+    /* Or each file that it opens in /proc would take, for a moment, the number that the program expects to get next. */
+    os_thread_keep_only_fds((int[]){sysmon_alarm.fd, timer_alarm.fd, watch_poller, watch_bell}, 4);
     for (int64_t period = usual_period(), marks_cleared_at = 0;;) {
         if (os_alarm_wait(sysmon_alarm.fd)) watch_report_closed_fd();
         alarm_clear(&sysmon_alarm);
         struct look look = {.now = os_now(), .next = CEDE_FOREVER};
+        POKE(sched.coarse_now, look.now);
         look.clears_hurry_marks = look.now - marks_cleared_at >= HURRY_MARKS_LAST;
         if (look.clears_hurry_marks) marks_cleared_at = look.now;
 
@@ -157,7 +165,8 @@ static void *sysmon_main(void *unused)
 
         bool eager = look.handed_off && PEEK(sched.waiting) & (WAITING_READY | WAITING_WOKEN);
         period = min64(eager ? EAGER_PERIOD : 2 * period, usual_period());
-        if (busy) alarm_bring_forward(&sysmon_alarm, min64(look.next, os_now() + period));
+        int64_t next_deadlock_check = deadlock_check(busy, look.now);
+        alarm_bring_forward(&sysmon_alarm, busy ? min64(look.next, os_now() + period) : next_deadlock_check);
     }
     return unused;
 }

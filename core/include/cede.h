@@ -8,6 +8,7 @@
  *  - A task may come back on another thread from a call marked "Waits". errno, the floating-point modes and a C++
  *    exception in flight come with it; thread-locals, pthread locks and a changed signal mask do not. Every other
  *    call keeps the thread, and so does one made with CEDE_NOWAIT, or under cede_lock_thread or cede_blocking_begin.
+ *    Thread state that a task leaves behind, there or at its end, stays for the next task on that thread.
  *  - In a task whose group is cancelled, a call marked "Cancellable" does nothing and gives -ECANCELED, at once or
  *    when the cancellation comes. A call made with CEDE_NOWAIT is not a wait, and goes ahead.
  *  - Locks and wait groups are ready when zeroed, and may not be copied while in use. One of them, or a channel,
@@ -149,6 +150,8 @@ CEDE_API int cede_maxprocs(int n);
 /* The number of CPUs that the process may run on. */
 CEDE_API int cede_numcpu(void);
 
+#define CEDE_DELAY_BUCKETS 32
+
 typedef struct cede_stats {
     uint64_t tasks;             /* alive now, started or not */
     uint64_t threads;           /* cede's own, and one for main */
@@ -166,13 +169,26 @@ typedef struct cede_stats {
     uint64_t procs_source;      /* where the number of Ps came from: a CEDE_PROCS_FROM_ value */
     uint64_t throttled_periods; /* in which the cgroup that sets the limit ran out of CPU time */
     int64_t throttled_ns;       /* and for how long in all */
-    uint64_t reserved[112];
+    uint64_t queued_local;      /* tasks ready to run, in the Ps' own queues */
+    uint64_t queued_global;     /* and in the shared ones, preempted tasks included */
+    uint64_t queued_threads;    /* of those, how many keep a thread */
+    uint64_t held;              /* tasks held back from starting, for want of threads or stacks */
+    uint64_t stacks;            /* that have pages: in use, or pooled */
+    uint64_t stack_bytes;       /* their address space; only pages that were touched take memory */
+    /* How long tasks waited for a P after they were woken or preempted. Bucket 0 counts waits under 1 us, and bucket
+     * i those from 2^(i-1) up to 2^i us. Wake-ups by other tasks are sampled, and counted in multiples of 61. */
+    uint64_t delays[CEDE_DELAY_BUCKETS];
+    uint64_t reserved[74];
 } cede_stats;
 
 enum { CEDE_PROCS_FROM_AFFINITY, CEDE_PROCS_FROM_CGROUP, CEDE_PROCS_FROM_ENVIRONMENT, CEDE_PROCS_FROM_CALL };
 
 /* Fills *out. Counts run from the start of the process. */
 CEDE_API void cede_read_stats(cede_stats *out);
+
+/* Writes every task to the fd, with its state and backtrace, as SIGQUIT does to stderr. The program runs on, and no
+ * system call of its tasks is interrupted. Returns 0, or the error of a write. */
+CEDE_API int cede_dump(int fd);
 
 /* ---- Wait groups ---- */
 

@@ -215,7 +215,7 @@ static int park(struct fd_watch *watches, size_t count, bool trusting, int64_t d
 {
     struct task *self = runtime_enter(false);
     struct wait wait;
-    wait_init(&wait, self, WAIT_FD, deadline);
+    wait_init(&wait, self, WAIT_FD, (void *)(intptr_t)(count ? watches->fd : -1), deadline);
     size_t joined = 0;
     int result = 0;
     while (joined < count && !(result = join(&watches[joined], &wait, trusting))) joined++;

@@ -129,7 +129,7 @@ ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t d
         return transfer_some(fd, (struct transfer){true, &(struct iovec){0}, 1}, deadline); /* an empty datagram */
 
     for (size_t done = 0, offset = 0; done < total;) {
-        for (; offset >= buffers->iov_len; count--) offset -= buffers++->iov_len;
+        for (; count > 1 && offset >= buffers->iov_len; count--) offset -= buffers++->iov_len;
         struct iovec rest = {(char *)buffers->iov_base + offset, buffers->iov_len - offset};
         struct transfer transfer = {true, offset ? &rest : buffers,
                                     offset ? 1 : (size_t)min64((int64_t)count, IOV_MAX)};

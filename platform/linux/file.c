@@ -1,5 +1,6 @@
 #include "platform/file.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,4 +60,11 @@ int os_poll_now(struct pollfd *fds, size_t count)
 {
     struct timespec no_wait = {0};
     return (int)SYSCALL(SYS_ppoll, fds, count, &no_wait, NULL, 0);
+}
+
+int os_file_create(const char *path)
+{
+    long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (fd >= 0) SYSCALL(SYS_fcntl, fd, F_SETFL, 0);
+    return above_standard_streams(fd);
 }

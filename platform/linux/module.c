@@ -16,6 +16,7 @@ struct search {
     uintptr_t address;
     struct span found;
     const char *path;
+    uintptr_t bias;
 };
 
 static int match_module(struct dl_phdr_info *module, size_t size, void *arg)
@@ -31,6 +32,7 @@ static int match_module(struct dl_phdr_info *module, size_t size, void *arg)
     }
     if (!span.end || !span_holds(span, search->address)) return 0;
     search->found = span;
+    search->bias = module->dlpi_addr;
     search->path = module->dlpi_name;
     return 1;
 }
@@ -45,6 +47,13 @@ static struct search find_module(uintptr_t address)
 struct span os_module_around(uintptr_t address)
 {
     return find_module(address).found;
+}
+
+const char *os_module_locate(uintptr_t address, uintptr_t *in_file)
+{
+    struct search search = find_module(address);
+    *in_file = address - search.bias;
+    return search.path;
 }
 
 void os_module_pin(void)

@@ -34,6 +34,13 @@ bool os_signal_is_handled_by(int signal, signal_handler *handler)
     return action.sa_sigaction == handler && (action.sa_flags & SA_SIGINFO);
 }
 
+bool os_signal_has_default_action(int signal)
+{
+    struct sigaction action;
+    sigaction(signal, NULL, &action);
+    return action.sa_handler == SIG_DFL;
+}
+
 /* The kernel's set is the first word of glibc's. In a frame, only that word exists. */
 static signal_mask first_word(const sigset_t *set)
 {
@@ -96,15 +103,34 @@ int os_urge_now(int tid)
     return (int)SYSCALL(SYS_rt_tgsigqueueinfo, SYSCALL(SYS_getpid), tid, SIGURG, &info);
 }
 
-int os_urge_timer_create(int tid)
+static int create_timer(clockid_t clock, int tid)
 {
     struct sigevent event = {.sigev_value.sival_ptr = &urge_mark,
                              .sigev_signo = SIGURG,
                              .sigev_notify = SIGEV_THREAD_ID,
                              ._sigev_un._tid = tid};
     int timer = 0;
-    long result = SYSCALL(SYS_timer_create, thread_cpu_clock(tid), &event, &timer);
+    long result = SYSCALL(SYS_timer_create, clock, &event, &timer);
     return result < 0 ? (int)result : timer;
+}
+
+int os_urge_timer_create(int tid)
+{
+    return create_timer(thread_cpu_clock(tid), tid);
+}
+
+int os_urge_ticker_create(int64_t period)
+{
+    int timer = create_timer(CLOCK_MONOTONIC, os_thread_id());
+    struct itimerspec setting = {to_timespec(period), to_timespec(period)};
+    if (timer >= 0) SYSCALL(SYS_timer_settime, timer, 0, &setting, NULL);
+    return timer;
+}
+
+void os_signal_die(int signal)
+{
+    sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    SYSCALL(SYS_tgkill, SYSCALL(SYS_getpid), os_thread_id(), signal);
 }
 
 void os_urge_timer_arm(int timer)

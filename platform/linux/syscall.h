@@ -2,8 +2,10 @@
 #pragma once
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "platform/platform.h"
 
@@ -29,4 +31,13 @@ static inline int64_t from_timespec(struct timespec time)
 static inline clockid_t thread_cpu_clock(int tid)
 {
     return (clockid_t)(~(unsigned)tid << 3 | 6);
+}
+
+/* A program that closed a standard stream would otherwise print into the runtime's fd, or reopen the stream over it. */
+static inline int above_standard_streams(long fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO) return (int)fd;
+    long moved = SYSCALL(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    os_close((int)fd);
+    return (int)moved;
 }

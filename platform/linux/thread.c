@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "platform/linux/syscall.h"
 
@@ -49,6 +51,18 @@ void os_thread_make_prompt(void)
     SYSCALL(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+void os_thread_keep_only_fds(const int *fds, size_t count)
+{
+    for (unsigned first = 0;;) {
+        unsigned kept = UINT32_MAX;
+        for (size_t i = 0; i < count; i++)
+            if ((unsigned)fds[i] >= first && (unsigned)fds[i] < kept) kept = (unsigned)fds[i];
+        if (kept > first && SYSCALL(SYS_close_range, first, kept - 1, CLOSE_RANGE_UNSHARE) != 0) return;
+        if (kept == UINT32_MAX) return;
+        first = kept + 1;
+    }
+}
+
 int64_t os_thread_cpu_time(int tid)
 {
     struct timespec time = {0};
@@ -77,11 +91,26 @@ int os_thread_asleep(int tid)
     return name_end[2] == 'S' || name_end[2] == 'D';
 }
 
-uintptr_t os_thread_futex(int tid)
+struct sleeping_place os_thread_place(int tid)
 {
-    char text[64] = "", *arguments;
+    /* "running", or the call's number, any arguments, the stack pointer and the program counter. */
+    char text[256] = "", *rest;
     read_thread_file(tid, "syscall", text, sizeof text);
-    return strtol(text, &arguments, 10) == SYS_futex ? strtoul(arguments, NULL, 16) : 0;
+    struct sleeping_place place = {0};
+    bool in_futex = strtol(text, &rest, 10) == SYS_futex;
+    for (bool first = true; *rest == ' '; first = false) {
+        place.sp = place.pc;
+        place.pc = strtoul(rest + 1, &rest, 16);
+        if (first && in_futex) place.futex = place.pc;
+    }
+    return place;
+}
+
+int os_thread_count(void)
+{
+    struct stat status = {.st_nlink = 2};
+    SYSCALL(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &status, 0);
+    return (int)status.st_nlink - 2;
 }
 
 int os_cpu_count(void)

@@ -1,10 +1,8 @@
 /* Clocks, and the ways in which a thread waits. */
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 #include "platform/linux/syscall.h"
 
@@ -42,15 +40,6 @@ void os_yield(void)
 int os_close(int fd)
 {
     return (int)SYSCALL(SYS_close, fd);
-}
-
-/* A program that closed a standard stream would otherwise print into the runtime's fd, or reopen the stream over it. */
-static int above_standard_streams(long fd)
-{
-    if (fd < 0 || fd > STDERR_FILENO) return (int)fd;
-    long moved = SYSCALL(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    os_close((int)fd);
-    return (int)moved;
 }
 
 int os_alarm_open(void)

@@ -11,6 +11,11 @@ static inline void cpu_relax(void)
     __builtin_ia32_pause();
 }
 
+static inline uint64_t cpu_ticks(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
 static inline long cpu_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     register long r10 __asm__("r10") = d;

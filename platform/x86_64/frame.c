@@ -50,6 +50,23 @@ bool frame_can_move(const void *context)
     return !description || !(description->xstate_bv & FEATURE_AMX_TILES);
 }
 
+void frame_from_registers(void *context, uintptr_t pc, uintptr_t sp, uintptr_t frame_pointer)
+{
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    registers[REG_RIP] = (greg_t)pc;
+    registers[REG_RSP] = (greg_t)sp;
+    registers[REG_RBP] = (greg_t)frame_pointer;
+}
+
+void frame_from_saved(void *context, const void *sp)
+{
+    static const int saved_order[] = {REG_R15, REG_R14, REG_R13, REG_R12, REG_RBX, REG_RBP, REG_RIP};
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    const greg_t *saved = (const greg_t *)sp + 1; /* past the control words */
+    for (size_t i = 0; i < sizeof saved_order / sizeof *saved_order; i++) registers[saved_order[i]] = *saved++;
+    registers[REG_RSP] = (greg_t)saved;
+}
+
 void frame_divert(void *context, void (*trampoline)(void *copy))
 {
     ucontext_t *original = context;
@@ -60,7 +77,7 @@ void frame_divert(void *context, void (*trampoline)(void *copy))
     copy->uc_mcontext.fpregs = (void *)((uintptr_t)original->uc_mcontext.fpregs + shift);
 
     greg_t *registers = original->uc_mcontext.gregs;
-    registers[REG_RSP] = (greg_t)(frame.begin + shift);
+    registers[REG_RSP] = (greg_t)frame_span(copy).begin;
     registers[REG_RIP] = (greg_t)trampoline;
     registers[REG_RDI] = (greg_t)copy;
     registers[REG_EFL] &= ~(greg_t)(FLAG_DIRECTION | FLAG_ALIGNMENT_CHECK);

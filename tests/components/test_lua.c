@@ -62,7 +62,8 @@ static void dive_in_the_handler_too(unsigned seed, FILE *out)
     script_run(DIVES "return dive_all(function(dive) return xpcall(dive, by_gsub) end)", seed, out);
 }
 
-TEST(a_message_handler_that_recurses_fits_a_default_stack, .procs = 2, .env = SHORT_SLICE)
+/* It needs 448K, and a default stack has 444K above its guard. */
+TEST(a_message_handler_that_recurses_fits_a_1m_stack, .procs = 2, .env = SHORT_SLICE " CEDE_STACK=1M")
 {
     expect_each_dive_to_end_in("error in error handling", dive_in_the_handler_too);
 }

@@ -73,13 +73,22 @@ static bool await_start(const struct board *board, pid_t child, struct result *r
     return false;
 }
 
+/* Past 100 hogs that keep a thread, cede starts the next only every few turns: see docs/limits.md. */
+static int64_t turns_to_admit(int64_t hogs)
+{
+    int64_t turns = 0;
+    for (int64_t started = 100; started < hogs; started++) turns += MAX(4, started / 64);
+    return turns;
+}
+
 /* A fair scheduler makes a hog wait one round, in which each hog on its CPU has a turn. Turns are whole kernel
  * ticks, and a hog shows nothing until it has finished a step. */
-static int64_t default_gap(const struct board *board, int64_t slice)
+static int64_t default_gap(const struct board *board, int64_t slice, bool movable)
 {
     int64_t turn = MAX(slice, LONGEST_TICK) + board->longest_step;
     int64_t round = turn * howmany(board->hog_count, board->cpus);
-    return MIN(MACHINE_NOISE + ROUNDS_ALLOWED * round, MAX_TIME);
+    int64_t admission = movable ? 0 : turn * turns_to_admit(board->hog_count) / board->cpus;
+    return MIN(MACHINE_NOISE + ROUNDS_ALLOWED * round + admission, MAX_TIME);
 }
 
 static void look_at(const struct hog *hog, struct watch *watch)
@@ -165,7 +174,7 @@ static void judge_trial(struct board *board, pid_t child, const struct options *
     memset(watches, 0, sizeof watches);
     result->procs = board->procs;
     result->hogs = board->hog_count;
-    result->allowed_gap = options->max_gap ? options->max_gap : default_gap(board, options->slice);
+    result->allowed_gap = options->max_gap ? options->max_gap : default_gap(board, options->slice, options->movable);
 
     int64_t overdue = watch_trial(board, child, watches, options->duration, result);
     stop_child(child);

@@ -1,0 +1,143 @@
+/* Noticing that nothing can ever run again.
+ *
+ * The check holds two locks. Under the scheduler's, with every P idle, no task can do anything to another. Under the
+ * list's, no plain thread can start or stop waiting. It looks at those who can act first: the timers, then the
+ * program's threads, then the tasks. So if it finds every wait pending, nobody was left to end one while it looked. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "core/diag/inspect.h"
+
+#define FIRST_CHECK (100 * CEDE_MS)
+/* Nothing says when a thread of the program's ends, so the check is repeated, ever more seldom. */
+#define LONGEST_PAUSE (30 * CEDE_SEC)
+
+enum verdict { ALIVE, UNSURE, DEADLOCKED };
+
+static struct lock lock;
+static struct stuck_thread *threads;
+static atomic_int thread_count;
+static atomic_bool found;
+
+static bool is_endless(const struct wait *wait)
+{
+    /* A sleep for ever is a choice, made by a program that waits for a signal. */
+    return wait->deadline == CEDE_FOREVER && wait->reason != WAIT_FD && wait->reason != WAIT_SLEEP;
+}
+
+static bool all_ps_are_idle(void)
+{
+    return PEEK(sched.idle_count) == PEEK(sched.proc_count);
+}
+
+void deadlock_add_thread(struct stuck_thread *record, struct wait *wait)
+{
+    static _Thread_local int tid;
+    record->wait = is_endless(wait) ? wait : NULL;
+    if (!record->wait) return;
+    if (!tid) tid = os_thread_id();
+    record->tid = tid;
+    lock_acquire(&lock);
+    record->previous = NULL;
+    record->next = threads;
+    if (threads) threads->previous = record;
+    threads = record;
+    atomic_fetch_add(&thread_count, 1);
+    lock_release(&lock);
+    if (runtime_is_started() && all_ps_are_idle()) sysmon_wake();
+}
+
+void deadlock_remove_thread(struct stuck_thread *record)
+{
+    if (!record->wait) return;
+    lock_acquire(&lock);
+    if (record->next) record->next->previous = record->previous;
+    *(record->previous ? &record->previous->next : &threads) = record->next;
+    atomic_fetch_sub(&thread_count, 1);
+    lock_release(&lock);
+}
+
+static bool is_stuck(struct task *task, void *witness)
+{
+    struct wait *wait = task->started ? GLIMPSE(task->fiber->wait) : NULL;
+    if (wait && is_endless(wait) && PEEK(wait->result) == WAIT_PENDING) return true;
+    *(struct task **)witness = task;
+    return false;
+}
+
+static bool any_timer_is_pending(void)
+{
+    FOR_EACH_P (p)
+        if (timers_pending(p)) return true;
+    return false;
+}
+
+static enum verdict judge(void)
+{
+    /* The task that was not stuck last time most likely still is not, which saves looking at them all. */
+    static struct task *witness;
+    FOR_EACH_P (p)
+        if (PEEK(p->m)) return ALIVE;
+    if (!all_ps_are_idle() || any_timer_is_pending() || (witness && witness->id && !is_stuck(witness, &witness)))
+        return ALIVE;
+    bool others_may_act =
+        sched.creating_thread || os_thread_count() != sched.ms + runtime_helper_threads() + PEEK(thread_count);
+    for (struct stuck_thread *thread = threads; thread; thread = thread->next)
+        if (PEEK(thread->wait->result) != WAIT_PENDING) return ALIVE;
+    if (others_may_act) return UNSURE;
+    return tasks_visit(is_stuck, &witness) ? DEADLOCKED : ALIVE;
+}
+
+int64_t deadlock_check(bool busy, int64_t now)
+{
+    static int64_t due, pause;
+    if (busy || !atomic_load(&thread_count) || any_timer_is_pending()) {
+        due = 0;
+        return CEDE_FOREVER;
+    }
+    /* Woken early, sysmon has been told of something new. */
+    if (!due || now < due) {
+        pause = FIRST_CHECK;
+        return due = now + pause;
+    }
+    lock_acquire(&lock);
+    sched_lock();
+    enum verdict verdict = judge();
+    sched_unlock();
+    lock_release(&lock);
+    if (verdict == DEADLOCKED) {
+        atomic_store(&found, true);
+        spawner_wake();
+    }
+    pause = min64(4 * pause, LONGEST_PAUSE);
+    due = verdict == UNSURE ? now + pause : 0;
+    return due ? due : CEDE_FOREVER;
+}
+
+static void flush_streams(void *unused)
+{
+    (void)fflush(unused);
+}
+
+/* A parked task may hold a stream's lock. */
+static void flush_streams_if_free(void *unused)
+{
+    unwinder_try(flush_streams, unused);
+}
+
+void deadlock_report_if_found(void)
+{
+    static struct output out = {.fd = STDERR_FILENO};
+    if (!atomic_load(&found)) return;
+    inspect_begin(NULL, true);
+    unwinder_run(flush_streams_if_free, NULL);
+    unwinder_reset();
+    output_print(&out, "cede: deadlock: every task and thread waits for ever, and nothing is left to wake one\n");
+    for (struct stuck_thread *thread = threads; thread; thread = thread->next)
+        output_print(&out, thread->wait->object ? "thread %d: waiting (%s) on %p\n" : "thread %d: waiting (%s)\n",
+                     thread->tid, wait_reason_names[thread->wait->reason], thread->wait->object);
+    dump_tasks(&out);
+    output_flush(&out);
+    reporter_finish();
+    _exit(2);
+}

@@ -1,0 +1,149 @@
+/* The list of every task. Those in the same state with the same backtrace are folded into one entry. */
+#include <string.h>
+
+#include "core/diag/inspect.h"
+
+enum { FRAMES_MOST = 256, LISTED_MOST = 5, FOLDS_BITS = 12, FOLDS_MOST = 1 << (FOLDS_BITS - 1) };
+
+struct fold {
+    size_t count;
+    uint64_t lowest_id, highest_id;
+    int64_t earliest, latest;
+    struct snapshot listed[LISTED_MOST];
+    struct backtrace trace;
+    uintptr_t frames[FRAMES_MOST];
+};
+
+struct dump {
+    struct output *out;
+    size_t tasks, fold_count;
+    struct fold *index[1 << FOLDS_BITS];
+    struct fold folds[FOLDS_MOST + 1]; /* in the order found; the one after the last is scratch */
+};
+
+static void print_task(struct output *out, const struct snapshot *task, int64_t now)
+{
+    output_task(out, task->id, task->name);
+    output_print(out, ": ");
+    snapshot_print_state(out, task);
+    if (task->state == TASK_WAITING && task->reason == WAIT_FD)
+        output_print(out, " on fd %d", (int)(intptr_t)task->object);
+    else if (task->state == TASK_WAITING && task->object)
+        output_print(out, " on %p", task->object);
+    if (task->since) {
+        output_print(out, " for ");
+        output_duration(out, now - task->since);
+    }
+    if (task->state == TASK_WAITING && task->deadline != CEDE_FOREVER) {
+        output_print(out, ", deadline in ");
+        output_duration(out, task->deadline - now);
+    }
+    output_print(out, task->tid ? ", on thread %d\n" : "\n", task->tid);
+}
+
+static void print_fold(struct output *out, const struct fold *fold, int64_t now)
+{
+    output_print(out, fold->count > 1 ? "\n%zu tasks with one backtrace:\n" : "\n", fold->count);
+    for (size_t i = 0; i < fold->count && i < LISTED_MOST; i++) print_task(out, &fold->listed[i], now);
+    if (fold->count > LISTED_MOST) {
+        output_print(out, "and %zu more; ids from %lu to %lu", fold->count - LISTED_MOST, fold->lowest_id,
+                     fold->highest_id);
+        if (fold->earliest) {
+            output_print(out, ", for between ");
+            output_duration(out, now - fold->latest);
+            output_print(out, " and ");
+            output_duration(out, now - fold->earliest);
+        }
+        output_print(out, "\n");
+    }
+    backtrace_print(out, &fold->trace);
+}
+
+static void print_folds(struct dump *dump)
+{
+    for (size_t i = 0; i < dump->fold_count; i++) print_fold(dump->out, &dump->folds[i], os_now());
+    dump->fold_count = 0;
+    memset(dump->index, 0, sizeof dump->index);
+}
+
+static bool is_alike(const struct fold *a, const struct fold *b)
+{
+    return a->listed->state == b->listed->state && a->listed->reason == b->listed->reason &&
+           a->trace.count == b->trace.count && !memcmp(a->frames, b->frames, a->trace.count * sizeof *a->frames);
+}
+
+static struct fold **find_fold(struct dump *dump, const struct fold *like)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < like->trace.count; i++) hash = hash * 31 + like->frames[i];
+    size_t slot = hash_bits(hash, FOLDS_BITS);
+    while (dump->index[slot] && !is_alike(dump->index[slot], like)) slot = (slot + 1) % (1 << FOLDS_BITS);
+    return &dump->index[slot];
+}
+
+static void count_in(struct fold *fold, const struct snapshot *task)
+{
+    if (!fold->count || task->id < fold->lowest_id) fold->lowest_id = task->id;
+    if (!fold->count || task->id > fold->highest_id) fold->highest_id = task->id;
+    fold->earliest = fold->count ? min64(fold->earliest, task->since) : task->since;
+    fold->latest = fold->count ? max64(fold->latest, task->since) : task->since;
+    if (fold->count && fold->count < LISTED_MOST) fold->listed[fold->count] = *task;
+    fold->count++;
+}
+
+static bool add_task(struct task *task, void *arg)
+{
+    struct dump *dump = arg;
+    struct fold *scratch = &dump->folds[dump->fold_count];
+    scratch->count = 0;
+    scratch->trace = (struct backtrace){.frames = scratch->frames, .capacity = FRAMES_MOST};
+    if (!inspect_task(task, scratch->listed, &scratch->trace)) return true;
+    /* Tasks in one loop are stopped at different instructions, and belong together. */
+    enum task_state state = scratch->listed->state;
+    if (state == TASK_PREEMPTED && scratch->trace.count && dump->tasks >= LISTED_MOST)
+        scratch->frames[0] = backtrace_function(scratch->frames[0]);
+    struct fold **fold = find_fold(dump, scratch);
+    if (!*fold) *fold = &dump->folds[dump->fold_count++];
+    count_in(*fold, scratch->listed);
+    dump->tasks++;
+    if (dump->fold_count == FOLDS_MOST) print_folds(dump);
+    return !dump->out->error;
+}
+
+static void write_dump(void *arg)
+{
+    struct dump *dump = arg;
+    tasks_visit(add_task, dump);
+    print_folds(dump);
+    output_print(dump->out, "\ncede: %zu %s in all\n", dump->tasks, dump->tasks == 1 ? "task" : "tasks");
+}
+
+void dump_tasks(struct output *out)
+{
+    struct dump *dump = os_map_sparse(sizeof *dump);
+    if (!dump) {
+        output_print(out, "cede: no memory for a list of the tasks\n");
+        return;
+    }
+    dump->out = out;
+    unwinder_run(write_dump, dump);
+    os_unmap(dump, sizeof *dump);
+}
+
+int cede_dump(int fd)
+{
+    static struct output out; /* a task's stack may be small; the inspection guards it */
+    int saved_errno = errno;
+    runtime_configure();
+    cede_blocking_begin();
+    inspect_begin(NULL, false);
+    out = (struct output){.fd = fd};
+    output_print(&out, "cede: every task\n");
+    if (runtime_is_started()) dump_tasks(&out);
+    output_flush(&out);
+    int error = out.error;
+    inspect_end();
+    cede_blocking_end();
+    *cede_errno_location() = saved_errno;
+    return error;
+}

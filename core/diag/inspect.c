@@ -1,0 +1,191 @@
+/* A task is read like a sequence lock: whatever was seen counts only if its id, and its saved stack pointer, are the
+ * same afterwards. That is safe because descriptors are never unmapped, and stacks are not while an inspection goes on.
+ *
+ * No system call of a task's may be interrupted. So a thread that sleeps is located through /proc, and one that runs is
+ * stopped for a moment by a timer on its CPU clock. */
+#include "core/diag/inspect.h"
+
+#define URGENT_WAIT (3 * CEDE_SEC)
+#define SAMPLE_WAIT (200 * CEDE_MS)
+
+enum { TRIES = 4 };
+enum { NOBODY, INSPECTOR, TRIMMER };
+enum { SAMPLE_NONE, SAMPLE_WANTED, SAMPLE_TAKEN, SAMPLE_OFFERED };
+
+static atomic_int owner;
+static void *own_context;
+
+static struct {
+    atomic_uint state;
+    struct task *_Atomic task;
+    void *context;
+} sample;
+
+static bool try_own(int who)
+{
+    int nobody = NOBODY;
+    return atomic_compare_exchange_strong(&owner, &nobody, who);
+}
+
+bool inspect_is_going_on(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    return PEEK(owner) == INSPECTOR;
+}
+
+bool inspect_try_exclude(void)
+{
+    return try_own(TRIMMER);
+}
+
+void inspect_allow(void)
+{
+    int trimmer = TRIMMER;
+    atomic_compare_exchange_strong(&owner, &trimmer, NOBODY);
+}
+
+void inspect_begin(void *context, bool urgent)
+{
+    for (int64_t give_up_at = urgent ? os_now() + URGENT_WAIT : CEDE_FOREVER;
+         !try_own(INSPECTOR) && os_now() < give_up_at;)
+        thread_pause(100 * CEDE_US);
+    atomic_store(&owner, INSPECTOR);
+    own_context = context;
+    unwinder_reset();
+}
+
+void inspect_end(void)
+{
+    atomic_store(&owner, NOBODY);
+}
+
+static bool change_sample(unsigned from, unsigned to)
+{
+    return atomic_compare_exchange_strong(&sample.state, &from, to);
+}
+
+bool inspect_on_signal(struct task *task, void *context)
+{
+    if (unwinder_on_signal(context)) return true;
+    if (!task || PEEK(sample.task) != task || !change_sample(SAMPLE_WANTED, SAMPLE_TAKEN)) return false;
+    sample.context = context;
+    if (!change_sample(SAMPLE_TAKEN, SAMPLE_OFFERED)) return false;
+    os_futex_wake(&sample.state);
+    /* Not for ever: this thread may hold a lock that the unwinder needs. */
+    for (int64_t until = os_now() + SAMPLE_WAIT; PEEK(sample.state) == SAMPLE_OFFERED && PEEK(sample.task) == task;)
+        if (!os_futex_wait(&sample.state, SAMPLE_OFFERED, until)) break;
+    return false;
+}
+
+static bool trace_running(struct task *task, struct m *m, struct backtrace *trace)
+{
+    int timer = preempt_handler_is_ready() ? os_urge_timer_create(m->tid) : -1;
+    if (timer < 0) return false;
+    POKE(sample.task, task);
+    atomic_store(&sample.state, SAMPLE_WANTED);
+    os_urge_timer_arm(timer);
+    int64_t until = os_now() + SAMPLE_WAIT;
+    unsigned state;
+    while ((state = LOAD_ACQUIRE(sample.state)) != SAMPLE_OFFERED && os_now() < until) {
+        if (PEEK(m->task) != task || os_thread_asleep(m->tid) == 1) until = min64(until, os_now() + CEDE_MS);
+        os_futex_wait(&sample.state, state, os_now() + CEDE_MS);
+    }
+    if (state == SAMPLE_OFFERED) backtrace_from_signal(trace, sample.context);
+    atomic_store(&sample.state, SAMPLE_NONE);
+    os_futex_wake(&sample.state);
+    os_urge_timer_delete(timer);
+    return state == SAMPLE_OFFERED;
+}
+
+static void describe(struct task *task, struct fiber *fiber, struct m *m, struct snapshot *snapshot)
+{
+    struct wait *wait = GLIMPSE(fiber->wait);
+    snapshot->tid = m ? m->tid : 0;
+    if (wait && PEEK(wait->result) == WAIT_PENDING && (unsigned)wait->reason < WAIT_REASONS) {
+        snapshot->state = TASK_WAITING;
+        snapshot->reason = wait->reason;
+        snapshot->object = wait->object;
+        snapshot->deadline = wait->deadline;
+        snapshot->since = wait->since;
+    } else if (!m || GLIMPSE(m->asleep)) {
+        bool preempted = GLIMPSE(task->standing) >= STANDING_COMPUTING;
+        snapshot->state = preempted ? TASK_PREEMPTED : TASK_RUNNABLE;
+        snapshot->since = preempted ? fiber->stopped_at : 0;
+    } else {
+        struct p *p = PEEK(m->p);
+        bool blocked = task != task_current() && os_thread_asleep(m->tid) == 1;
+        snapshot->state = blocked ? TASK_BLOCKED : TASK_RUNNING;
+        if (!p && blocked) snapshot->since = fiber->stopped_at;
+        if (p && p->turn.m == m && p->turn.number == PEEK(m->turn)) snapshot->since = p->turn.began;
+    }
+}
+
+static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, void *sp, struct backtrace *trace)
+{
+    void *frame = GLIMPSE(fiber->signal_frame);
+    if (task == task_current()) {
+        own_context ? backtrace_from_signal(trace, own_context) : backtrace_from_here(trace);
+    } else if (frame) {
+        backtrace_from_signal(trace, frame);
+        return GLIMPSE(fiber->signal_frame) == frame;
+    } else if (sp) {
+        backtrace_from_saved(trace, sp);
+        return PEEK(fiber->sp) == sp;
+    } else {
+        struct sleeping_place place = os_thread_place(m->tid);
+        if (!place.pc) return trace_running(task, m, trace);
+        backtrace_from_sleeper(trace, place, fiber_stack(fiber));
+        return PEEK(m->task) == task && os_thread_place(m->tid).sp == place.sp;
+    }
+    return true;
+}
+
+/* Says whether the task held still. */
+static bool read_task(struct task *task, struct snapshot *snapshot, struct backtrace *trace)
+{
+    cede_fn *fn = GLIMPSE(task->fn);
+    atomic_thread_fence(memory_order_acquire);
+    bool started = __atomic_load_n(&task->started, __ATOMIC_ACQUIRE);
+    struct fiber *fiber = __atomic_load_n(&task->fiber, __ATOMIC_ACQUIRE);
+    if (!started) {
+        snapshot->state = TASK_NEW;
+        if (trace) trace->frames[0] = (uintptr_t)fn;
+        if (trace) trace->count = trace->complete = 1;
+        return true;
+    }
+    struct m *m = GLIMPSE(task->m);
+    atomic_thread_fence(memory_order_acquire);
+    if (GLIMPSE(task->id) != snapshot->id) return false; /* a new task's function may lie where the M did */
+    void *sp = LOAD_ACQUIRE(fiber->sp);
+    describe(task, fiber, sp ? NULL : m, snapshot);
+    return !trace || trace_started(task, fiber, m, sp, trace);
+}
+
+bool inspect_task(struct task *task, struct snapshot *snapshot, struct backtrace *trace)
+{
+    uint64_t id = __atomic_load_n(&task->id, __ATOMIC_ACQUIRE);
+    bool held_still = false;
+    for (int i = 0; i < TRIES && !held_still; i++) {
+        *snapshot = (struct snapshot){.id = id, .state = TASK_RUNNING};
+        name_keep(snapshot->name, GLIMPSE(task->name));
+        held_still = read_task(task, snapshot, trace);
+        if (!id || GLIMPSE(task->id) != id) return false;
+    }
+    if (trace && !held_still) trace->count = 0;
+    return true;
+}
+
+void snapshot_print_state(struct output *out, const struct snapshot *snapshot)
+{
+    static const char *const names[] = {
+        [TASK_NEW] = "not started",
+        [TASK_RUNNABLE] = "runnable",
+        [TASK_RUNNING] = "running",
+        [TASK_PREEMPTED] = "preempted",
+        [TASK_BLOCKED] = "blocked in the kernel",
+    };
+    if (snapshot->state == TASK_WAITING)
+        output_print(out, "waiting (%s)", wait_reason_names[snapshot->reason]);
+    else
+        output_print(out, "%s", names[snapshot->state]);
+}

@@ -1,0 +1,143 @@
+/* The trace file: Chrome's JSON array format, which viewers open even if a kill leaves it without its last bracket. */
+#include <string.h>
+#include <unistd.h>
+
+#include "core/diag/trace_ring.h"
+#include "core/settings.h"
+#include "platform/file.h"
+
+enum { OUTSIDE_TRACK = CEDE_MAX_PROCS };
+
+static struct output out;
+static int pid;
+static uint64_t first_ticks;
+static int64_t first_time;
+static double ns_per_tick;
+static bool track_is_named[OUTSIDE_TRACK + 1];
+static uint64_t dropped_so_far;
+
+static void give_up(int error)
+{
+    POKE(sched.tracing, false);
+    report("CEDE_TRACE: cannot write \"%.200s\" (%s); going on without a trace", settings.trace_path,
+           strerrordesc_np(-error));
+}
+
+void trace_open(void)
+{
+    if (!settings.trace_path[0]) return;
+    trace_outside_ring = os_map_sparse(sizeof *trace_outside_ring);
+    out.fd = trace_outside_ring ? os_file_create(settings.trace_path) : -ENOMEM;
+    if (out.fd < 0) {
+        give_up(out.fd);
+        return;
+    }
+    pid = getpid();
+    first_time = os_now();
+    first_ticks = cpu_ticks();
+    output_print(&out, "[{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":\"cede\"}}", pid);
+    POKE(sched.tracing, true);
+}
+
+static int64_t to_ns(uint64_t ticks)
+{
+    return max64((int64_t)((double)(int64_t)(ticks - first_ticks) * ns_per_tick), 0);
+}
+
+/* In microseconds, and without the locale's decimal mark. */
+static void print_time(const char *key, int64_t ns)
+{
+    output_print(&out, ",\"%s\":%ld.%03ld", key, ns / 1000, ns % 1000);
+}
+
+static void print_label(const char *key, const struct trace_event *event)
+{
+    char shown[NAME_SHOWN], escaped[2 * NAME_SHOWN], *end = escaped;
+    name_show(shown, event->name);
+    for (const char *c = shown; *c; *end++ = *c++)
+        if (*c == '\\') *end++ = '\\'; /* the only character left that JSON minds */
+    *end = 0;
+    if (*escaped)
+        output_print(&out, ",\"%s\":\"%s\"", key, escaped);
+    else
+        output_print(&out, ",\"%s\":\"task %lu\"", key, event->task);
+}
+
+static void print_event(int track, const struct trace_event *event)
+{
+    int64_t began = to_ns(event->began);
+    output_print(&out, ",\n{\"ph\":\"%s\",\"pid\":%d,\"tid\":%d", event->is_turn ? "X" : "i", pid, track + 1);
+    print_time("ts", began);
+    if (event->is_turn) {
+        print_time("dur", max64(to_ns(event->ended) - began, 0));
+        print_label("name", event);
+        output_print(&out, ",\"args\":{\"task\":%lu,\"end\":\"%s\"}}", event->task, event->what);
+    } else {
+        output_print(&out, ",\"s\":\"t\",\"name\":\"%s\",\"args\":{\"task\":%lu", event->what, event->task);
+        print_label("task name", event);
+        output_print(&out, "}}");
+    }
+}
+
+static void name_track(int track)
+{
+    if (track_is_named[track]) return;
+    track_is_named[track] = true;
+    output_print(&out, ",\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\",\"args\":{\"name\":", pid,
+                 track + 1);
+    output_print(&out, track == OUTSIDE_TRACK ? "\"timers, I/O and threads\"}}" : "\"P%d\"}}", track);
+}
+
+/* Returns how many events the ring has dropped. */
+static uint64_t drain_ring(int track, struct trace_ring *ring, bool is_last)
+{
+    if (!ring) return 0;
+    name_track(track);
+    for (uint64_t read = PEEK(ring->read), written = LOAD_ACQUIRE(ring->written); read < written; read++) {
+        print_event(track, &ring->events[read % RING_EVENTS]);
+        if (read % 1024 == 1023 || read + 1 == written) STORE_RELEASE(ring->read, read + 1);
+    }
+    /* A task that never gave way may be just what the user is looking for. */
+    struct trace_event turn = ring->turn;
+    if (is_last && turn.task && LOAD_ACQUIRE(ring->written) == PEEK(ring->read)) {
+        turn.ended = cpu_ticks();
+        turn.what = "still running";
+        turn.is_turn = true;
+        turn.name[NAME_KEPT] = 0;
+        print_event(track, &turn);
+    }
+    return PEEK(ring->dropped);
+}
+
+static void drain(bool is_last)
+{
+    /* One rate for the whole file, or turns that touch would seem to overlap. */
+    if (ns_per_tick == 0) {
+        thread_pause(max64(first_time + 5 * CEDE_MS - os_now(), 0));
+        ns_per_tick = (double)(os_now() - first_time) / (double)(cpu_ticks() - first_ticks);
+    }
+    uint64_t dropped = drain_ring(OUTSIDE_TRACK, trace_outside_ring, is_last);
+    FOR_EACH_P (p) dropped += drain_ring(p->id, __atomic_load_n(&p->trace, __ATOMIC_ACQUIRE), is_last);
+    if (dropped != dropped_so_far || is_last) {
+        output_print(&out, ",\n{\"ph\":\"C\",\"pid\":%d,\"name\":\"dropped events\",\"args\":{\"dropped\":%lu}", pid,
+                     dropped);
+        print_time("ts", to_ns(cpu_ticks()));
+        output_print(&out, is_last ? "}\n]\n" : "}");
+    }
+    dropped_so_far = dropped;
+    output_flush(&out);
+    if (out.error) give_up(out.error);
+}
+
+void trace_drain(void)
+{
+    drain(false);
+}
+
+void trace_close(void)
+{
+    if (!TRACING) return;
+    drain(true);
+    if (dropped_so_far && !out.error)
+        report("CEDE_TRACE: %lu events came faster than they could be written, and were dropped", dropped_so_far);
+}
