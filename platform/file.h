@@ -22,6 +22,7 @@ ssize_t os_file_transfer(int fd, const struct transfer *transfer, bool may_block
 struct file_facts {
     uint64_t identity; /* the inode */
     bool is_storage;   /* a regular file, a directory or a block device: always "ready", and yet it may block */
+    bool is_pipe;
 };
 
 int os_file_facts(int fd, struct file_facts *facts);

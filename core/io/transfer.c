@@ -2,28 +2,31 @@
  * allows that. Nothing that decides how is cached, since a plain close would leave it stale. */
 #include <limits.h>
 
-#include "core/io/fd.h"
+#include "core/io/backoff.h"
 #include "core/io/record.h"
 #include "platform/file.h"
 
-static ssize_t transfer_blocking(int fd, const struct transfer *transfer)
+static ssize_t transfer_plainly(int fd, void *transfer)
+{
+    return os_file_transfer(fd, transfer, true);
+}
+
+static ssize_t transfer_blocking(int fd, struct transfer *transfer)
 {
     cede_blocking_begin();
-    ssize_t result = os_file_transfer(fd, transfer, true);
+    ssize_t result = transfer_plainly(fd, transfer);
     cede_blocking_end();
     return result;
 }
 
-/* For terminals, and pipes on older kernels. */
-static ssize_t transfer_if_ready(int fd, const struct transfer *transfer)
+/* For terminals, FIFOs, and pipes on older kernels. */
+static ssize_t transfer_if_ready(int fd, struct transfer *transfer, bool is_pipe)
 {
-    struct pollfd polled = {.fd = fd, .events = transfer->writing ? POLLOUT : POLLIN};
-    int ready = os_poll_now(&polled, 1);
-    if (ready <= 0) return ready ? ready : -EAGAIN;
-    if (!transfer->writing) return transfer_blocking(fd, transfer);
-    /* "Ready" promises room for only so much. */
-    struct iovec piece = {transfer->buffers->iov_base, (size_t)min64((int64_t)transfer->buffers->iov_len, PIPE_BUF)};
-    return transfer_blocking(fd, &(struct transfer){true, &piece, 1});
+    if (!transfer->writing) return fd_attempt_if_ready(fd, POLLIN, transfer_plainly, transfer);
+    /* "Ready" promises room for only so much: in a pipe for an atomic write, and in a terminal for less. */
+    int64_t most = is_pipe ? PIPE_BUF : _POSIX_PIPE_BUF;
+    struct iovec piece = {transfer->buffers->iov_base, (size_t)min64((int64_t)transfer->buffers->iov_len, most)};
+    return fd_attempt_if_ready(fd, POLLOUT, transfer_plainly, &(struct transfer){true, &piece, 1});
 }
 
 static ssize_t attempt_transfer(int fd, void *transfer)
@@ -34,7 +37,7 @@ static ssize_t attempt_transfer(int fd, void *transfer)
     os_file_facts(fd, &facts);
     if (facts.is_storage) return transfer_blocking(fd, transfer);
     result = os_file_transfer(fd, transfer, false);
-    return result == -EOPNOTSUPP ? transfer_if_ready(fd, transfer) : result;
+    return result == -EOPNOTSUPP ? transfer_if_ready(fd, transfer, facts.is_pipe) : result;
 }
 
 struct reading {
@@ -94,11 +97,13 @@ static ssize_t transfer_some(int fd, struct transfer transfer, int64_t deadline)
     if (!record) return -ENOMEM;
     ssize_t result = take_kept_error(fd, record, transfer.writing ? FD_WRITING : FD_READING);
     if (result) return result;
-    if (transfer.writing) return fd_retry(fd, POLLOUT, attempt_transfer, &transfer, deadline);
+    if (transfer.writing) return fd_retry_with_pauses(fd, POLLOUT, attempt_transfer, &transfer, deadline);
     struct reading reading = {transfer, record, .may_skip = deadline > CEDE_NOWAIT};
-    result = fd_retry(fd, POLLIN, attempt_read, &reading, deadline);
+    result = fd_retry_with_pauses(fd, POLLIN, attempt_read, &reading, deadline);
     /* The poller may only be behind: no read times out without a try. */
-    return result == -ETIMEDOUT && reading.skipped ? fd_retry(fd, POLLIN, attempt_read, &reading, CEDE_NOWAIT) : result;
+    return result == -ETIMEDOUT && reading.skipped
+               ? fd_retry_with_pauses(fd, POLLIN, attempt_read, &reading, CEDE_NOWAIT)
+               : result;
 }
 
 ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline)

@@ -52,7 +52,8 @@ int os_file_facts(int fd, struct file_facts *facts)
     struct stat status = {0};
     int error = (int)SYSCALL(SYS_fstat, fd, &status);
     *facts = (struct file_facts){status.st_ino,
-                                 S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) || S_ISBLK(status.st_mode)};
+                                 S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) || S_ISBLK(status.st_mode),
+                                 S_ISFIFO(status.st_mode)};
     return error;
 }
 
