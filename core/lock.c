@@ -1,6 +1,6 @@
 #include "core/lock.h"
 
-enum { FIRST_PAUSES = 4, LAST_PAUSES = 256 };
+enum { FIRST_PAUSES = 32, LAST_PAUSES = 256 };
 
 #define LONGEST_SLEEP (500 * CEDE_US)
 

@@ -15,7 +15,6 @@ struct lot_waiter {
 
 struct lot_bucket {
     struct lock lock;
-    atomic_uint armed; /* how many of its mutexes have a waiter that the next unlock must wake */
     struct lot_waiter *queues;
 } OWN_CACHE_LINE;
 

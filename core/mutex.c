@@ -1,9 +1,9 @@
 /* The task lock. Its word is 1 while held, and says nothing of waiters: taking it is one compare-and-swap, and
  * releasing it a plain store, after which it may already have been freed.
  *
- * Waiters queue in the lot. The first one arms the bucket, issues the heavy fence and tries again; the releaser
- * stores, issues the light fence and looks at the bucket. So either the waiter gets the lock or it is woken. A woken
- * waiter stays first in the queue and the bucket is disarmed meanwhile, so one is on its way at a time and a busy
+ * Waiters queue in the lot. The first one arms the mutex's slot, issues the heavy fence and tries again; the releaser
+ * stores, issues the light fence and looks at the slot. So either the waiter gets the lock or it is woken. A woken
+ * waiter stays first in the queue and the slot is disarmed meanwhile, so one is on its way at a time and a busy
  * holder is not slowed by the rest. */
 #include "core/mutex.h"
 
@@ -12,7 +12,7 @@
 #define PASSED_OVER_AT_MOST CEDE_MS
 
 enum { WOKEN_TO_TRY, WOKEN_AS_OWNER };
-enum { SPINS = 4, PAUSES_PER_SPIN = 16 };
+enum { FIRST_PAUSES = 64, LAST_PAUSES = 256, ARMED_FOR_GOOD = 1 << 30 };
 
 struct mutex_waiter {
     struct lot_waiter place;
@@ -25,6 +25,20 @@ static atomic_uint *word(cede_mutex *mutex)
     return (atomic_uint *)&mutex->state;
 }
 
+/* How many mutexes with this hash have a waiter that the next unlock must wake; and ARMED_FOR_GOOD where the light
+ * fence is a real one, which the header's inline code does not issue. */
+uint32_t cede_internal_armed[1024];
+
+static atomic_uint *armed(cede_mutex *mutex)
+{
+    return (atomic_uint *)&cede_internal_armed[cede_internal_slot(mutex)];
+}
+
+static void arm(cede_mutex *mutex, int change)
+{
+    atomic_fetch_add(armed(mutex), change);
+}
+
 static bool try_take(cede_mutex *mutex)
 {
     unsigned free = 0;
@@ -35,8 +49,9 @@ static bool try_take(cede_mutex *mutex)
 static bool spin_for(cede_mutex *mutex, struct task *self)
 {
     if (self && (PEEK(sched.proc_count) - PEEK(sched.idle_count) < 2 || runq_length(&task_p(self)->runq))) return false;
-    for (int spin = 0; spin < SPINS; spin++) {
-        for (int i = 0; i < PAUSES_PER_SPIN; i++) cpu_relax();
+    /* Long pauses let the holder do a run of work while the cache line is its own. */
+    for (int pauses = FIRST_PAUSES; pauses <= LAST_PAUSES; pauses += FIRST_PAUSES) {
+        for (int i = 0; i < pauses; i++) cpu_relax();
         if (!PEEK(*word(mutex)) && try_take(mutex)) return true;
     }
     return false;
@@ -44,19 +59,30 @@ static bool spin_for(cede_mutex *mutex, struct task *self)
 
 /* Takes the first waiter, which now holds the mutex, out of a disarmed queue. The next needs no fence to arm: the
  * release that it waits for comes after this. */
-static void leave_queue(struct lot_bucket *bucket, struct mutex_waiter *first)
+static void leave_queue(cede_mutex *mutex, struct mutex_waiter *first)
 {
-    if (lot_remove(&first->place)) BUMP(bucket->armed, 1);
+    if (lot_remove(&first->place)) arm(mutex, 1);
 }
 
-/* For the first waiter, with the bucket locked and disarmed. If it fails to take the mutex, the bucket is armed. */
-static bool take_or_arm(cede_mutex *mutex, struct lot_bucket *bucket)
+static void fence_against_unlocks(void)
+{
+    static atomic_bool all_are_armed;
+    os_fence_heavy();
+    if (LIKELY(!os_fence_is_symmetric) || LOAD_ACQUIRE(all_are_armed)) return;
+    for (size_t i = 0; i < sizeof cede_internal_armed / sizeof *cede_internal_armed; i++)
+        __atomic_fetch_or(&cede_internal_armed[i], ARMED_FOR_GOOD, __ATOMIC_SEQ_CST);
+    thread_pause(CEDE_MS); /* for the store of an unlock that has just passed */
+    STORE_RELEASE(all_are_armed, true);
+}
+
+/* For the first waiter, with the bucket locked and the slot disarmed. If it fails, the slot is armed. */
+static bool take_or_arm(cede_mutex *mutex)
 {
     if (try_take(mutex)) return true;
-    BUMP(bucket->armed, 1);
-    os_fence_heavy();
+    arm(mutex, 1);
+    fence_against_unlocks();
     if (!try_take(mutex)) return false;
-    BUMP(bucket->armed, -1);
+    arm(mutex, -1);
     return true;
 }
 
@@ -70,7 +96,7 @@ static void wait_for(cede_mutex *mutex, struct task *self)
     lock_acquire(&bucket->lock);
     bool is_first = !lot_first(key);
     lot_push(key, &waiter.place, &wait);
-    while (!is_first || !take_or_arm(mutex, bucket)) {
+    while (!is_first || !take_or_arm(mutex)) {
         wait_init(&wait, self, WAIT_MUTEX, mutex, CEDE_FOREVER);
         lock_release(&bucket->lock);
         if (wait_park(&wait, self) == WOKEN_AS_OWNER) return;
@@ -80,7 +106,7 @@ static void wait_for(cede_mutex *mutex, struct task *self)
         waiter.starving = starving;
         is_first = true;
     }
-    leave_queue(bucket, &waiter);
+    leave_queue(mutex, &waiter);
     lock_release(&bucket->lock);
 }
 
@@ -91,7 +117,7 @@ static NOINLINE void lock_contended(cede_mutex *mutex)
     runtime_leave(self);
 }
 
-void cede_mutex_lock(cede_mutex *mutex)
+void(cede_mutex_lock)(cede_mutex *mutex)
 {
     runtime_checkpoint();
     if (UNLIKELY(!try_take(mutex))) lock_contended(mutex);
@@ -106,41 +132,47 @@ static NOINLINE void wake_first(cede_mutex *mutex, struct task *self)
     lock_acquire(&bucket->lock);
     struct mutex_waiter *first = (struct mutex_waiter *)lot_first(key);
     if (first && !first->on_its_way) {
-        BUMP(bucket->armed, -1);
+        arm(mutex, -1);
         first->on_its_way = true;
         wait = first->place.waiter.wait;
         bool handed_over = first->starving && try_take(mutex);
-        if (handed_over) leave_queue(bucket, first);
+        if (handed_over) leave_queue(mutex, first);
         wait_claim(wait, handed_over ? WOKEN_AS_OWNER : WOKEN_TO_TRY);
     }
     lock_release(&bucket->lock);
     if (wait) wait_wake(wait, self);
 }
 
-/* Says whether there may be a waiter to wake. */
-ALWAYS_INLINE bool release(cede_mutex *mutex, const char *call)
+static bool has_waiter_to_wake(cede_mutex *mutex)
+{
+    fence_light();
+    return PEEK(*armed(mutex)) & ~ARMED_FOR_GOOD;
+}
+
+static void release(cede_mutex *mutex, const char *call)
 {
     if (UNLIKELY(!PEEK(*word(mutex)))) report_fatal("%s: the mutex is not locked", call);
     STORE_RELEASE(*word(mutex), 0);
-    fence_light();
-    return PEEK(lot_bucket(lot_key(mutex, LOT_MUTEX))->armed);
 }
 
 void mutex_unlock_inside(cede_mutex *mutex, struct task *self, const char *call)
 {
-    if (release(mutex, call)) wake_first(mutex, self);
+    release(mutex, call);
+    if (has_waiter_to_wake(mutex)) wake_first(mutex, self);
 }
 
-static NOINLINE void enter_and_wake_first(cede_mutex *mutex)
+void cede_internal_mutex_wake(cede_mutex *mutex)
 {
+    if (!has_waiter_to_wake(mutex)) return;
     struct task *self = runtime_enter(false);
     wake_first(mutex, self);
     runtime_leave(self);
 }
 
-void cede_mutex_unlock(cede_mutex *mutex)
+void(cede_mutex_unlock)(cede_mutex *mutex)
 {
-    if (UNLIKELY(release(mutex, __func__))) enter_and_wake_first(mutex);
+    release(mutex, "cede_mutex_unlock");
+    cede_internal_mutex_wake(mutex);
 }
 
 int cede_mutex_trylock(cede_mutex *mutex)

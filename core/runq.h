@@ -29,13 +29,17 @@ static inline size_t runq_length(struct runq *q)
     return (PEEK(q->next) != NULL) + runq_backlog(q) + list_count(&q->woken);
 }
 
-/* Empties the run-next slot onto the back of the queue. The caller holds the lock. */
+/* The run-next slot needs no lock: only the owner fills it, and whoever empties it does so by an exchange. */
+static inline struct task *runq_take_next(struct runq *q)
+{
+    return PEEK(q->next) ? atomic_exchange_explicit(&q->next, NULL, memory_order_acquire) : NULL;
+}
+
+/* Empties that slot onto the back of the queue. The caller holds the lock. */
 static inline void runq_demote_next(struct runq *q)
 {
-    struct task *next = PEEK(q->next);
-    if (!next) return;
-    POKE(q->next, NULL);
-    list_push(&q->ready, next);
+    struct task *next = runq_take_next(q);
+    if (next) list_push(&q->ready, next);
 }
 
 /* Sends everything that would jump the queue to its back. The caller holds the lock. */
@@ -46,12 +50,16 @@ static inline void runq_level(struct runq *q)
     list_move_all(&q->ready, &q->children);
 }
 
-static inline void runq_push_next(struct runq *q, struct task *task)
+/* With no fence, this can cross with the last searcher going idle. The task then still has this P, and sysmon's next
+ * look wakes a helper. */
+ALWAYS_INLINE void runq_push_next(struct runq *q, struct task *task)
 {
-    lock_acquire(&q->lock);
-    runq_demote_next(q);
-    POKE(q->next, task);
-    lock_release(&q->lock);
+    if (UNLIKELY(PEEK(q->next))) {
+        lock_acquire(&q->lock);
+        runq_demote_next(q);
+        lock_release(&q->lock);
+    }
+    STORE_RELEASE(q->next, task);
 }
 
 /* `list` is one of q's, here and below. */
@@ -73,20 +81,15 @@ static inline void runq_fill(struct runq *q, struct task_list *list, struct task
 /* Takes the task that should run next, or null. `yielding`, unless null, joins the queue first. */
 ALWAYS_INLINE struct task *runq_pop(struct runq *q, struct task *yielding)
 {
+    struct task *task = yielding || list_count(&q->born) || list_count(&q->woken) ? NULL : runq_take_next(q);
+    if (task) return task;
     lock_acquire(&q->lock);
     if (yielding) list_push(&q->ready, yielding);
     list_move_all_to_front(&q->children, &q->born);
-    struct task *task = PEEK(q->next);
-    if (UNLIKELY(q->woken.head) && (!q->woken_ran_last || !(task || runq_backlog(q)))) {
-        task = list_pop(&q->woken);
-        q->woken_ran_last = true;
-    } else {
-        if (task)
-            POKE(q->next, NULL);
-        else
-            task = list_pop(q->children.head ? &q->children : &q->ready);
-        q->woken_ran_last = false;
-    }
+    bool serves_woken = UNLIKELY(q->woken.head) && !q->woken_ran_last;
+    if (!serves_woken && !(task = runq_take_next(q))) task = list_pop(q->children.head ? &q->children : &q->ready);
+    q->woken_ran_last = !task && q->woken.head;
+    if (!task && (task = list_pop(&q->woken)) && q->woken.head) task_prefetch(q->woken.head);
     lock_release(&q->lock);
     return task;
 }

@@ -102,8 +102,9 @@ bool steal_work(struct m *m)
     /* With nobody to steal from, a server does better to wait in the poller. */
     bool alone = PEEK(sched.proc_count) - PEEK(sched.idle_count) <= 1;
     if ((alone && PEEK(watch_has_fds)) || !start_spinning(p)) return false;
-    for (int64_t began = os_now(), now = began; now - began < SPIN_FOR; now = os_now()) {
-        if (PEEK(sched.waiting) || timers_due(p, now)) return true;
+    int64_t spin_for = timers_are_dense(p) ? 1 : SPIN_FOR;
+    for (int64_t began = os_now(), now = began; now - began < spin_for; now = os_now()) {
+        if (PEEK(sched.waiting) || (now > began && timers_due(p, now))) return true;
         enum outcome outcome = try_every_victim(p, now);
         if (outcome == FOUND) return true;
         if (outcome == BRISK) {

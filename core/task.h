@@ -93,6 +93,13 @@ static inline struct task *task_current(void)
     return cpu_self();
 }
 
+/* For a started task that will run soon, and has waited long enough for its stack to have left the caches. */
+static inline void task_prefetch(struct task *task)
+{
+    enum { LINES = 10 };
+    for (int line = 0; line < LINES; line++) __builtin_prefetch((char *)task->fiber - line * CACHE_LINE, 1);
+}
+
 /* Whether the task has asked to stay on its thread even when it waits. */
 static inline bool task_is_pinned(struct task *task)
 {

@@ -4,7 +4,10 @@
 #include "core/wait.h"
 
 /* Four children fill a cache line. */
-enum { ARITY = 4, FIRST_CAPACITY = 4096, FIRED_AT_ONCE = 256 };
+enum { ARITY = 4, FIRST_CAPACITY = 4096, FIRED_AT_ONCE = 128, DENSE_COUNT = 1024 };
+
+/* When timers come thick and fast, waking for each would cost more than running them; they gather for this long. */
+#define GATHERING (200 * CEDE_US)
 
 struct alarm timer_alarm = {.deadline = CEDE_FOREVER};
 
@@ -130,35 +133,69 @@ bool timers_due(struct p *p, int64_t now)
     return earliest_of(p) <= now;
 }
 
-static void fire_heap(struct timer_heap *heap, bool of_calls, int64_t now, struct wake_batch *batch)
+static void fire_calls(struct timer_heap *heap, int64_t now, struct wake_batch *batch)
+{
+    for (int fired = 0; fired < FIRED_AT_ONCE && earliest(heap) <= now; fired++) {
+        struct timer_entry due = heap->entries[0];
+        struct call_timer *timer = CONTAINER_OF(due.timer, struct call_timer, timer);
+        int64_t next = timer->fire(timer, due.deadline, now, batch);
+        if (next == CEDE_FOREVER)
+            take_out(heap, due.timer);
+        else
+            settle(heap, 0, (struct timer_entry){next, due.timer});
+    }
+}
+
+static struct task *task_of(struct timer_entry entry)
+{
+    return CONTAINER_OF(entry.timer, struct task, timer);
+}
+
+/* Each stack has long since left the caches and the TLB. Going over the batch twice lets those misses overlap. */
+static void fire_waits(struct timer_heap *heap, int64_t now, struct wake_batch *batch)
+{
+    struct timer_entry due[FIRED_AT_ONCE];
+    int count = 0;
+    for (; count < FIRED_AT_ONCE && earliest(heap) <= now; count++) {
+        due[count] = heap->entries[0];
+        take_out(heap, due[count].timer);
+        task_prefetch(task_of(due[count]));
+    }
+    for (int i = 0; i < count; i++) {
+        struct wait *wait = task_of(due[i])->fiber->wait;
+        if (!wait_claim(wait, -ETIMEDOUT)) continue;
+        wait_sample(wait, 1, due[i].deadline);
+        list_push(&batch->tasks, wait->task);
+    }
+}
+
+static void fire_heap(struct timer_heap *heap, void (*fire)(struct timer_heap *, int64_t, struct wake_batch *),
+                      int64_t now, struct wake_batch *batch)
 {
     if (earliest(heap) > now) return;
     lock_acquire(&heap->lock);
-    for (int fired = 0; fired < FIRED_AT_ONCE && earliest(heap) <= now; fired++) {
-        struct timer_entry due = heap->entries[0];
-        if (of_calls) {
-            struct call_timer *timer = CONTAINER_OF(due.timer, struct call_timer, timer);
-            int64_t next = timer->fire(timer, due.deadline, now, batch);
-            if (next == CEDE_FOREVER)
-                take_out(heap, due.timer);
-            else
-                settle(heap, 0, (struct timer_entry){next, due.timer});
-        } else {
-            take_out(heap, due.timer);
-            struct task *task = CONTAINER_OF(due.timer, struct task, timer);
-            if (!wait_claim(task->fiber->wait, -ETIMEDOUT)) continue;
-            wait_sample(task->fiber->wait, 1, due.deadline);
-            list_push(&batch->tasks, task);
-        }
-    }
+    fire(heap, now, batch);
     lock_release(&heap->lock);
+}
+
+bool timers_are_dense(struct p *p)
+{
+    /* Near the root lie timers that come soon after it. Many long deadlines behind a short one are not dense. */
+    struct timer_heap *heap = &p->timers;
+    if (PEEK(heap->count) < DENSE_COUNT) return false;
+    lock_acquire(&heap->lock);
+    int close = 0;
+    for (unsigned i = 1; i <= ARITY && i < PEEK(heap->count); i++)
+        close += heap->entries[i].deadline - heap->entries[0].deadline < GATHERING;
+    lock_release(&heap->lock);
+    return close > 1;
 }
 
 void timers_fire(struct p *p, int64_t now, struct task_list *woken)
 {
     struct wake_batch batch = {0};
-    fire_heap(&p->timers, false, now, &batch);
-    fire_heap(&p->call_timers, true, now, &batch);
+    fire_heap(&p->timers, fire_waits, now, &batch);
+    fire_heap(&p->call_timers, fire_calls, now, &batch);
     wake_batch_collect(&batch, woken);
 }
 
@@ -169,7 +206,7 @@ void timers_answer_alarm(int64_t now, struct task_list *woken)
     int64_t next = CEDE_FOREVER;
     FOR_EACH_P (p) {
         timers_fire(p, now, woken);
-        next = min64(next, earliest_of(p));
+        next = min64(next, timers_are_dense(p) ? max64(earliest_of(p), now + GATHERING) : earliest_of(p));
     }
     alarm_bring_forward(&timer_alarm, next);
 }

@@ -29,7 +29,7 @@ struct call_timer {
                     struct wake_batch *batch); /* gives the next deadline */
 };
 
-/* Rings no later than the earliest deadline of any heap. */
+/* Rings no later than the earliest deadline of any heap, or a moment later where timers are dense. */
 extern struct alarm timer_alarm;
 
 bool timers_grow(struct timer_heap *heap);
@@ -52,6 +52,10 @@ void call_timer_init(struct call_timer *timer, struct task *self);
 bool call_timer_set(struct call_timer *timer, int64_t deadline);
 
 bool timers_pending(struct p *p);
+
+/* Whether the P has very many timers, and the next few are close together. */
+bool timers_are_dense(struct p *p);
+
 bool timers_due(struct p *p, int64_t now);
 
 /* Fires a batch of the P's due timers, and appends the tasks that this wakes. */

@@ -35,6 +35,7 @@ struct wait {
     atomic_uint woken; /* for a waiter that sleeps on its own thread */
     struct task *task; /* null for such a waiter */
     enum wait_reason reason;
+    bool has_rivals;       /* more than one party may claim it */
     uint8_t sample_weight; /* nonzero if ready_at is set */
     const void *object;    /* what it waits on, for reports; an fd is its number */
     int64_t since, deadline, ready_at;
@@ -64,6 +65,8 @@ static inline void wait_init(struct wait *wait, struct task *self, enum wait_rea
     POKE(wait->woken, 0);
     wait->task = parks ? self : NULL;
     wait->reason = reason;
+    wait->has_rivals =
+        deadline != CEDE_FOREVER || reason == WAIT_SELECT || reason == WAIT_FD || (self && self->fiber->cancel);
     wait->sample_weight = 0;
     wait->object = object;
     wait->since = PEEK(sched.coarse_now);
@@ -73,6 +76,10 @@ static inline void wait_init(struct wait *wait, struct task *self, enum wait_rea
 
 static inline bool wait_claim(struct wait *wait, int result)
 {
+    if (LIKELY(!wait->has_rivals)) {
+        POKE(wait->result, result); /* the lock of its one queue admits one claim */
+        return true;
+    }
     int pending = WAIT_PENDING;
     return atomic_compare_exchange_strong(&wait->result, &pending, result);
 }
@@ -113,7 +120,7 @@ static inline int wait_park(struct wait *wait, struct task *self)
 }
 
 /* Ends a wait that the caller has claimed. */
-static inline void wait_wake(struct wait *wait, struct task *self)
+ALWAYS_INLINE void wait_wake(struct wait *wait, struct task *self)
 {
     if (UNLIKELY(!wait->task || !self)) {
         wait_wake_slow(wait);
@@ -124,6 +131,7 @@ static inline void wait_wake(struct wait *wait, struct task *self)
         p->wakes = 0;
         wait_sample(wait, WAKES_PER_SAMPLE, os_now());
     }
+    __builtin_prefetch(wait->task->fiber, 1);
     if (TRACING) trace_wake(p, wait->task);
     runq_push_next(&p->runq, wait->task);
     sched_wake_helper();

@@ -31,7 +31,7 @@ void cede_yield(void)
     runtime_leave(self);
 }
 
-void cede_checkpoint(void)
+void(cede_checkpoint)(void)
 {
     runtime_checkpoint();
 }

@@ -34,6 +34,7 @@ static struct task *hold_outside(struct p *p, bool even_in_section)
 static void set_adrift(struct p *p)
 {
     struct m *m = PEEK(p->m);
+    request_attention(true);
     p_detach(p);
     request_signal_on_tick(m);
 }

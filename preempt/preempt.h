@@ -13,6 +13,9 @@ static inline bool is_asked(struct m *m)
 
 /* ---- request.c; under the scheduler's lock ---- */
 
+/* Whether the header's inline yield points must call into the library. Only sysmon says no. */
+void request_attention(bool wanted);
+
 /* Sets the request flag of the given turn. */
 void request_give_way(struct m *m, uint64_t turn, bool at_any_call);
 

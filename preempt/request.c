@@ -8,8 +8,18 @@
  * while it sends, and the M, to close it, waits for that and then takes the signal. */
 #include "preempt/preempt.h"
 
+uint32_t cede_internal_attention;
+
+void request_attention(bool wanted)
+{
+    ASSERT_SCHED_LOCKED();
+    if (GLIMPSE(cede_internal_attention) != wanted)
+        __atomic_store_n(&cede_internal_attention, wanted, __ATOMIC_RELAXED);
+}
+
 void request_give_way(struct m *m, uint64_t turn, bool at_any_call)
 {
+    request_attention(true);
     POKE(m->asked_turn, turn);
     atomic_fetch_or(&m->notice, NOTICE_GIVE_WAY | (at_any_call ? NOTICE_AT_ANY_CALL : 0));
 }

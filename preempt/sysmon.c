@@ -138,7 +138,16 @@ static bool look_at_shared_state(struct look *look)
         procs_wake_one();
     if (PEEK(sched.watchers) < WATCHERS_MOST && !sched.napper && (sched.idle || look->any_computing)) m_call_spare();
     bool busy = sched.held.head || sched.unmanned;
-    FOR_EACH_P (p) busy |= PEEK(p->m) != NULL;
+    int without_p = sched.ms - sched.free_ms; /* and so perhaps adrift */
+    bool any_asked = false;
+    FOR_EACH_P (p) {
+        struct m *m = PEEK(p->m);
+        if (!m) continue;
+        busy = true;
+        without_p--;
+        any_asked |= is_asked(m);
+    }
+    request_attention(any_asked || without_p);
     sched.wake_sysmon = false;
     sched_unlock();
     return busy;

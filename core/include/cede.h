@@ -466,6 +466,54 @@ CEDE_API int cede_peer_address(int fd, char text[CEDE_ADDRESS_MAX]);
 /* The text of any error that a call returned, with either sign. It lasts for ever. */
 CEDE_API const char *cede_strerror(int error);
 
+/* ---- Inline fast paths ----
+ * Each of these calls is also an ordinary function, for pointers to it and for other languages. Nothing named
+ * cede_internal_ is for use by programs. */
+
+/* Nonzero while some task may have been asked to give way. */
+extern __attribute__((visibility("default"))) uint32_t cede_internal_attention;
+
+/* By a hash of a mutex's address: nonzero if an unlock may have somebody to wake. */
+extern __attribute__((visibility("default"))) uint32_t cede_internal_armed[1024];
+
+CEDE_API void cede_internal_mutex_wake(cede_mutex *m);
+
+static inline size_t cede_internal_slot(const void *address)
+{
+    return (uint32_t)((uintptr_t)address / sizeof(cede_mutex) * 0x9e3779b1U) >> 22;
+}
+
+static inline void cede_internal_checkpoint(void)
+{
+    if (__builtin_expect(__atomic_load_n(&cede_internal_attention, __ATOMIC_RELAXED), 0)) cede_checkpoint();
+}
+
+static inline void cede_internal_mutex_lock(cede_mutex *m)
+{
+    uint32_t unlocked = 0;
+    if (__builtin_expect(
+            __atomic_load_n(&cede_internal_attention, __ATOMIC_RELAXED) ||
+                !__atomic_compare_exchange_n(&m->state, &unlocked, 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED),
+            0))
+        cede_mutex_lock(m);
+}
+
+static inline void cede_internal_mutex_unlock(cede_mutex *m)
+{
+    if (__builtin_expect(!__atomic_load_n(&m->state, __ATOMIC_RELAXED), 0)) {
+        cede_mutex_unlock(m); /* which aborts */
+        return;
+    }
+    __atomic_store_n(&m->state, 0, __ATOMIC_RELEASE);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (__builtin_expect(__atomic_load_n(&cede_internal_armed[cede_internal_slot(m)], __ATOMIC_RELAXED), 0))
+        cede_internal_mutex_wake(m);
+}
+
+#define cede_checkpoint() cede_internal_checkpoint()
+#define cede_mutex_lock(m) cede_internal_mutex_lock(m)
+#define cede_mutex_unlock(m) cede_internal_mutex_unlock(m)
+
 /* ---- errno ---- */
 
 /* The address of the running thread's errno. The C library lets the compiler keep that address across a call that
