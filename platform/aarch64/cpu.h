@@ -13,6 +13,13 @@ static inline void cpu_relax(void)
     __asm__ volatile("isb" : : : "memory"); /* `yield` takes no time on most cores */
 }
 
+static inline uint64_t cpu_ticks(void)
+{
+    uint64_t ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+}
+
 static inline long cpu_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     register long x8 __asm__("x8") = number;

@@ -12,6 +12,7 @@
 #include <ucontext.h>
 
 enum {
+    FIRST_CALLEE_SAVED = 19,
     FRAME_POINTER = 29,
     LINK_REGISTER = 30,
     STACK_ALIGNMENT = 16,
@@ -32,6 +33,12 @@ struct signal_frame {
 /* Links the trampoline's chain of frame pointers to the task's. */
 struct frame_record {
     uint64_t frame_pointer, link_register;
+};
+
+/* As cpu_switch leaves it. */
+struct saved_context {
+    struct frame_record link;
+    uint64_t general[10], floating[8], spare[2];
 };
 
 /* How the records for SVE and for SME's matrix begin. It is all that they hold while their registers are not live. */
@@ -85,6 +92,21 @@ bool frame_can_move(const void *context)
     const struct scalable_header *vectors = (void *)find_record(context, SVE_MAGIC);
     if (vectors->head.magic && (vectors->flags & FLAG_STREAMING)) return false;
     return find_record(context, MAGIC_MATRIX)->size <= sizeof(struct scalable_header);
+}
+
+void frame_from_registers(void *context, uintptr_t pc, uintptr_t sp, uintptr_t frame_pointer)
+{
+    mcontext_t *state = &((ucontext_t *)context)->uc_mcontext;
+    state->pc = pc;
+    state->sp = sp;
+    state->regs[FRAME_POINTER] = frame_pointer;
+}
+
+void frame_from_saved(void *context, const void *sp)
+{
+    const struct saved_context *saved = sp;
+    frame_from_registers(context, saved->link.link_register, (uintptr_t)(saved + 1), saved->link.frame_pointer);
+    memcpy(&((ucontext_t *)context)->uc_mcontext.regs[FIRST_CALLEE_SAVED], saved->general, sizeof saved->general);
 }
 
 /* What the kernel leaves unwritten is cleared, since an old pointer there would make a safe point look unsafe. */
