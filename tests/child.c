@@ -16,7 +16,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { DEFAULT_SECONDS = 20, CANNOT_RUN = 127 };
+#include "tests/runner.h"
+
+enum { DEFAULT_SECONDS = 20, CANNOT_RUN = 127, MOST_WORDS = 64 };
 
 static volatile sig_atomic_t running_group;
 
@@ -140,11 +142,23 @@ struct child child_call(void (*fn)(void *), void *arg, struct child_options opti
     return child;
 }
 
-static void execute(void *arg)
+void child_become(const char *const *argv)
 {
-    char *const *argv = arg;
-    execvp(argv[0], argv);
-    err(CANNOT_RUN, "%s", argv[0]);
+    const char *words[MOST_WORDS], *build_folder = test_built("");
+    size_t count = 0;
+    if (test_emulator() && strncmp(argv[0], build_folder, strlen(build_folder)) == 0) {
+        char *command = strdup(test_emulator());
+        while (count < MOST_WORDS && (words[count] = strtok_r(command, " ", &command))) count++;
+    }
+    while (count < MOST_WORDS && (words[count] = *argv++)) count++;
+    if (count == MOST_WORDS) errx(CANNOT_RUN, "%s: too many arguments", words[0]);
+    execvp(words[0], (char *const *)words);
+    err(CANNOT_RUN, "%s", words[0]);
+}
+
+static void execute(void *argv)
+{
+    child_become(argv);
 }
 
 struct child child_exec(const char *const *argv, struct child_options options)

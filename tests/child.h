@@ -28,8 +28,11 @@ struct child {
 /* Forks, calls fn(arg) and exits with 0. The child can use cede only if this process has not yet done so. */
 struct child child_call(void (*fn)(void *), void *arg, struct child_options options);
 
-/* Runs argv[0], a path or a name on PATH. argv ends with a null. */
+/* Runs argv[0], a path or a name on PATH. argv ends with a null. A path from test_built runs under any emulator. */
 struct child child_exec(const char *const *argv, struct child_options options);
+
+/* Likewise, but in place of this process. */
+__attribute__((noreturn)) void child_become(const char *const *argv);
 
 void child_free(struct child *child);
 

@@ -32,7 +32,8 @@ struct options {
 };
 
 static const char usage[] = "usage: cede-tests [--list] [--repeat N] [TEXT...]\n"
-                            "Runs the cases whose file/name contains any TEXT, or all of them.\n";
+                            "Runs the cases whose file/name contains any TEXT, or all of them.\n"
+                            "Under an emulator, put its command in TEST_EMULATOR too.\n";
 
 bool test_movable;
 
@@ -56,6 +57,17 @@ void test_skip(const char *missing_feature)
 {
     (void)fprintf(stderr, "needs %s", missing_feature);
     _exit(EXIT_SKIPPED);
+}
+
+const char *test_emulator(void)
+{
+    const char *command = getenv("TEST_EMULATOR");
+    return command && command[strspn(command, " ")] ? command : NULL;
+}
+
+void test_needs_native(const char *missing_feature)
+{
+    if (test_emulator()) test_skip(missing_feature);
 }
 
 /* ---- In the case's process ---- */

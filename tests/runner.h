@@ -36,6 +36,12 @@ void test_register(struct test_case *test);
 /* The path of a file in the build folder, such as "examples/spin". It lasts as long as the process. */
 const char *test_built(const char *relative);
 
+/* The command that runs the build's programs, this one included, from TEST_EMULATOR. Null if they run natively. */
+const char *test_emulator(void);
+
+/* Skips the case if it runs under an emulator, for want of something that only the kernel itself gives. */
+void test_needs_native(const char *missing_feature);
+
 /* Ends the case as skipped, for want of a kernel or CPU feature. */
 __attribute__((noreturn)) void test_skip(const char *missing_feature);
 

@@ -12,8 +12,11 @@
 #include <time.h>
 #include <unistd.h>
 
+static int64_t emulator_threads;
+
 int64_t status_field(const char *name)
 {
+    if (strstr(name, "RSS") || strstr(name, "Rss")) test_needs_native(OWN_MEMORY_ACCOUNT);
     FILE *status = fopen("/proc/self/status", "re");
     assert_non_null(status);
     int64_t value = -1;
@@ -22,7 +25,12 @@ int64_t status_field(const char *name)
         if (strncmp(line, name, length) == 0 && line[length] == ':') value = strtoll(line + length + 1, NULL, 10);
     (void)fclose(status);
     if (value < 0) fail_msg("/proc/self/status has no field %s", name);
-    return value;
+    return strcmp(name, "Threads") == 0 ? value - emulator_threads : value;
+}
+
+__attribute__((constructor)) static void count_emulator_threads(void)
+{
+    if (test_emulator()) emulator_threads = status_field("Threads") - 1;
 }
 
 cede_stats read_stats(void)
@@ -46,6 +54,7 @@ int64_t process_cpu_ns(void)
 
 void limit_address_space_growth(int64_t bytes)
 {
+    test_needs_native(ADDRESS_SPACE_LIMIT);
     struct rlimit limit;
     assert_int_equal(getrlimit(RLIMIT_AS, &limit), 0);
     limit.rlim_cur = bytes == UNLIMITED ? limit.rlim_max : (rlim_t)(status_field("VmSize") * 1024 + bytes);

@@ -15,8 +15,13 @@ extern "C" {
 
 /* ---- Watching the process ---- */
 
-/* A number from /proc/self/status: "Threads", or "VmRSS", which is in KiB. */
+/* A number from /proc/self/status: "Threads", without an emulator's own, or "VmRSS", which is in KiB. */
 int64_t status_field(const char *name);
+
+/* For test_needs_native. */
+#define OWN_MEMORY_ACCOUNT "an account of resident memory in /proc that is the program's alone"
+#define ADDRESS_SPACE_LIMIT "an RLIMIT_AS that takes effect"
+#define MANY_TIMERS "a POSIX timer for each of more than 32 threads"
 
 cede_stats read_stats(void);
 

@@ -171,6 +171,7 @@ static void compute_for_three_slices(void *unused)
 TEST(six_hundred_long_tasks_finish_on_two_hundred_threads, .procs = 2, .in_task = true, .env = "CEDE_SLICE=4ms",
      .seconds = 120)
 {
+    test_needs_native(MANY_TIMERS);
     cede_wg running = {0};
     for (int i = 0; i < 600; i++) start_task(&running, compute_for_three_slices, NULL);
     int ticks = 0;
@@ -182,6 +183,7 @@ TEST(six_hundred_long_tasks_finish_on_two_hundred_threads, .procs = 2, .in_task 
 
 TEST(endless_tasks_past_the_bound_all_get_turns, .procs = 2, .env = "CEDE_SLICE=1ms", .seconds = 120)
 {
+    test_needs_native(MANY_TIMERS);
     struct spinners *spinners = spinners_start(150);
     spinners_await_progress(spinners);
     spinners_await_progress(spinners);

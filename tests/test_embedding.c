@@ -149,6 +149,7 @@ static void expect_growth_below(int64_t limit, int64_t before, int64_t after)
 TEST(ten_thousand_short_lived_threads_leak_nothing, .procs = 2, .seconds = 120)
 {
     enum { THREADS = 10000, HALF_A_CHUNK = 16, A_TASK_RECORD = 96, THREE_QUARTERS_OF_A_PAGE = 3072 };
+    test_needs_native(OWN_MEMORY_ACCOUNT);
     assert_int_equal(mallopt(M_ARENA_MAX, 1), 1); /* each arena maps 64M */
     struct holdings before = holdings_after_threads(THREADS / 10), after = holdings_after_threads(THREADS);
     expect_growth_below(THREADS_AT_ONCE, before.fds, after.fds);

@@ -61,6 +61,7 @@ TEST(spin_sleeps_its_tasks_side_by_side)
 
 TEST(parked_holds_100000_tasks_on_a_few_threads)
 {
+    test_needs_native(OWN_MEMORY_ACCOUNT);
     const char *out = output_of("examples/parked", NULL);
     assert_contains(out, "tasks: 100001\n");
     assert_in_range(number_after(out, "bytes per task:"), 1, 2 * sysconf(_SC_PAGESIZE));

@@ -101,6 +101,7 @@ static void wait_at_gate(void *unused)
 /* Leaves room for two of their stacks, and for all else that the runtime needs. Returns the limit before. */
 static rlim_t start_more_stacks_than_fit(void)
 {
+    test_needs_native(ADDRESS_SPACE_LIMIT);
     rlim_t usual = set_limit(RLIMIT_AS, (rlim_t)status_field("VmSize") * 1024 + (rlim_t)BIG_STACK * 11 / 4);
     cede_wg_add(&gate, 1);
     for (int i = 0; i < BIG_TASKS; i++)

@@ -233,6 +233,7 @@ TEST(pages_are_given_back_after_a_peak, .procs = 2)
 
 TEST(stacks_refuse_huge_pages, .procs = 1, .in_task = true)
 {
+    test_needs_native("madvise(MADV_NOHUGEPAGE)");
     if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0) test_skip("transparent huge pages");
     FILE *mappings = fopen("/proc/self/smaps", "re");
     assert_non_null(mappings);

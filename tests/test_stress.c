@@ -107,7 +107,7 @@ static void stress_with_few_descriptors(void *unused)
 {
     (void)unused;
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){24, 24}), 0);
-    execl(test_built("cede-stress"), "cede-stress", "read", "--hogs=32", "--json", NULL);
+    child_become((const char *[]){test_built("cede-stress"), "read", "--hogs=32", "--json", NULL});
 }
 
 TEST(a_scenario_that_dies_is_reported_as_failed, .procs = 1)
@@ -121,6 +121,7 @@ TEST(a_scenario_that_dies_is_reported_as_failed, .procs = 1)
 
 TEST(no_hog_outlives_a_judge_that_is_killed, .procs = 1)
 {
+    test_needs_native("prctl(PR_SET_CHILD_SUBREAPER)");
     assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0); /* so that the orphan comes here */
     assert_true(run_built("cede-stress loop --duration 1m", NULL, 0.5).timed_out);
     int status = 0;
