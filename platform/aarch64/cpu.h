@@ -77,6 +77,13 @@ static inline ptrdiff_t cpu_self_offset(void)
     return offset;
 }
 
+/* Here unw_is_signal_frame reads the code at an address that it has not checked, and is true one frame early. */
+static inline uintptr_t cpu_signal_stub(void)
+{
+    extern const char cpu_signal_return[] __attribute__((visibility("hidden")));
+    return (uintptr_t)cpu_signal_return;
+}
+
 /* FPCR. The exception flags are in another register. */
 static inline uint64_t cpu_fp_modes(void)
 {

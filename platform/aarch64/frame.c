@@ -47,8 +47,6 @@ struct scalable_header {
     uint16_t vector_length, flags, reserved[2];
 };
 
-extern const char cpu_signal_return[] __attribute__((visibility("hidden")));
-
 static struct _aarch64_ctx *first_record(const void *context)
 {
     return (void *)((const ucontext_t *)context)->uc_mcontext.__reserved;
@@ -148,7 +146,7 @@ void frame_divert(void *context, void (*trampoline)(void *copy))
     state->pc = (uintptr_t)trampoline;
     state->regs[0] = (uintptr_t)&copy->context;
     state->regs[FRAME_POINTER] = (uintptr_t)link;
-    state->regs[LINK_REGISTER] = (uintptr_t)cpu_signal_return;
+    state->regs[LINK_REGISTER] = cpu_signal_stub();
     state->pstate &= ~(uint64_t)(PSTATE_BRANCH_TYPE | PSTATE_TAG_CHECK_OVERRIDE);
     reset_records(context, &copy->context);
     frame_set_mask(context, SIGNALS_ALL);

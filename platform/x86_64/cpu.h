@@ -65,6 +65,11 @@ static inline ptrdiff_t cpu_self_offset(void)
     return offset;
 }
 
+static inline uintptr_t cpu_signal_stub(void)
+{
+    return 0;
+}
+
 /* MXCSR's control bits, and above them the x87 control word. */
 static inline uint64_t cpu_fp_modes(void)
 {
