@@ -142,9 +142,10 @@ struct child child_call(void (*fn)(void *), void *arg, struct child_options opti
     return child;
 }
 
-void child_become(const char *const *argv)
+char *const *child_command(const char *const *argv)
 {
-    const char *words[MOST_WORDS], *build_folder = test_built("");
+    static const char *words[MOST_WORDS];
+    const char *build_folder = test_built("");
     size_t count = 0;
     if (test_emulator() && strncmp(argv[0], build_folder, strlen(build_folder)) == 0) {
         char *command = strdup(test_emulator());
@@ -152,8 +153,14 @@ void child_become(const char *const *argv)
     }
     while (count < MOST_WORDS && (words[count] = *argv++)) count++;
     if (count == MOST_WORDS) errx(CANNOT_RUN, "%s: too many arguments", words[0]);
-    execvp(words[0], (char *const *)words);
-    err(CANNOT_RUN, "%s", words[0]);
+    return (char *const *)words;
+}
+
+void child_become(const char *const *argv)
+{
+    char *const *command = child_command(argv);
+    execvp(command[0], command);
+    err(CANNOT_RUN, "%s", command[0]);
 }
 
 static void execute(void *argv)

@@ -34,6 +34,9 @@ struct child child_exec(const char *const *argv, struct child_options options);
 /* Likewise, but in place of this process. */
 __attribute__((noreturn)) void child_become(const char *const *argv);
 
+/* What those two execute for argv. It lasts until the next call. */
+char *const *child_command(const char *const *argv);
+
 void child_free(struct child *child);
 
 /* Kills the process group of the own_group child that is running, if any. Async-signal-safe. */

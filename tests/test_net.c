@@ -111,6 +111,7 @@ TEST(no_host_works_on_a_kernel_without_ipv6, .procs = 1)
 
 TEST(a_server_restarts_on_its_port_with_the_largest_backlog, .procs = 1)
 {
+    test_needs_native("the whole of TCP_INFO");
     set_network_option("core/somaxconn", "70000");
     struct server server = server_open("tcp", "127.0.0.1:0");
     expect_connection(&server, "tcp", server.address); /* the server's end closes first, and lingers */

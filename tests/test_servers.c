@@ -42,8 +42,8 @@ static void start_server(const char *program)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    char *argv[] = {(char *)test_built(program), "127.0.0.1:0", NULL};
-    assert_int_equal(posix_spawn(&server.pid, argv[0], &actions, NULL, argv, environ), 0);
+    char *const *argv = child_command((const char *[]){test_built(program), "127.0.0.1:0", NULL});
+    assert_int_equal(posix_spawnp(&server.pid, argv[0], &actions, NULL, argv, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     server.output = ends[0];
@@ -71,11 +71,13 @@ static int send_to_server(const char *text)
     return fd;
 }
 
-/* In the script, $URL is the server's, $PIPELINE is that example, and `get` is curl with no proxy or settings. */
+/* In the script, $URL is the server's, `pipeline` is that example, and `get` is curl with no proxy or settings. */
 static struct child run_script(const char *script)
 {
     char *whole;
-    assert_true(asprintf(&whole, "URL=http://$1 PIPELINE=$2; get() { curl -q -sS --noproxy '*' -m 15 \"$@\"; }; %s",
+    assert_true(asprintf(&whole,
+                         "URL=http://$1 PIPELINE=$2; pipeline() { $TEST_EMULATOR \"$PIPELINE\"; }; "
+                         "get() { curl -q -sS --noproxy '*' -m 15 \"$@\"; }; %s",
                          script) > 0);
     const char *argv[] = {"sh", "-c", whole, "sh", server.address, test_built("examples/pipeline"), NULL};
     struct child child = child_exec(argv, (struct child_options){0});
@@ -188,20 +190,20 @@ TEST(http_drops_a_client_that_never_finishes_its_request, .procs = 1)
 
 TEST(pipeline_sums_every_line)
 {
-    assert_prints("seq 20000 | \"$PIPELINE\"", "sum of squares: 2666866670000\n");
-    assert_prints("printf ' 3 \r\n-4' | \"$PIPELINE\"", "sum of squares: 25\n");
-    assert_prints("\"$PIPELINE\"", "sum of squares: 0\n");
+    assert_prints("seq 20000 | pipeline", "sum of squares: 2666866670000\n");
+    assert_prints("printf ' 3 \r\n-4' | pipeline", "sum of squares: 25\n");
+    assert_prints("pipeline", "sum of squares: 0\n");
 }
 
 TEST(pipeline_stops_at_its_first_error_though_the_input_is_endless)
 {
-    struct child child = run_script("{ seq 1000; echo oops; yes 1; } | \"$PIPELINE\"");
+    struct child child = run_script("{ seq 1000; echo oops; yes 1; } | pipeline");
     assert_exited(&child, 1);
     assert_contains(child.err, "\"oops\" is not a number");
     assert_contains(child.err, "stopped: Invalid argument");
     assert_string_equal(child.out, "");
 
-    child = run_script("\"$PIPELINE\" </dev/zero");
+    child = run_script("pipeline </dev/zero");
     assert_exited(&child, 1);
     assert_contains(child.err, "stopped: Message too long");
 }
