@@ -15,7 +15,7 @@ enum {
     COLOURS = 8,
 };
 
-#define CHUNK_SIZE_MOST ((size_t)32 << 20)
+#define CHUNK_SIZE_MOST ((size_t)40 << 20)
 #define TRIM_PERIOD (500 * CEDE_MS)
 
 struct stack_chunk {
@@ -52,6 +52,12 @@ uint8_t stack_class_of(size_t size)
     uint8_t stack_class = 0;
     while (stack_class_size(stack_class) < size || stack_class_size(stack_class) % os_page_size()) stack_class++;
     return stack_class;
+}
+
+/* A spare page lies under each stack. A power of two apart, their tops would all fall in a few sets of the TLB. */
+static size_t slot_size(uint8_t stack_class)
+{
+    return os_page_size() + stack_class_size(stack_class);
 }
 
 void stacks_init(void)
@@ -103,7 +109,7 @@ static bool chunk_add(struct stack_pool *pool, size_t stack_size)
 /* Makes a fiber on a cold stack. Called with the lock, which it drops before it touches a page. */
 static struct fiber *warm_up(struct stack_pool *pool, uint8_t stack_class)
 {
-    size_t size = stack_class_size(stack_class);
+    size_t size = slot_size(stack_class);
     if (!pool->with_cold && !chunk_add(pool, size)) {
         lock_release(&lock);
         return NULL;
@@ -116,9 +122,9 @@ static struct fiber *warm_up(struct stack_pool *pool, uint8_t stack_class)
     bool guarded = chunk->lasting >> slot & 1;
     lock_release(&lock);
 
-    char *base = chunk->base + slot * size;
+    char *base = chunk->base + slot * size + os_page_size();
     /* Tops that all lay at one offset in their page would fight over a few sets of the cache. */
-    uintptr_t top = (uintptr_t)base + size - (slot % COLOURS) * 3 * CACHE_LINE;
+    uintptr_t top = (uintptr_t)base + stack_class_size(stack_class) - (slot % COLOURS) * 3 * CACHE_LINE;
     struct fiber *fiber = (struct fiber *)((top - sizeof *fiber) & -(uintptr_t)CACHE_LINE);
     guarded = guarded || guard_install_lasting(base);
     *fiber = (struct fiber){.guarded = guarded, .stack_class = stack_class, .base = base, .chunk = chunk};
@@ -189,7 +195,7 @@ static void cool_down(struct stack_pool *pool, struct fiber *fiber)
 {
     struct stack_chunk *chunk = fiber->chunk;
     size_t size = stack_class_size(fiber->stack_class);
-    uint64_t bit = (uint64_t)1 << ((size_t)(fiber->base - chunk->base) / size);
+    uint64_t bit = (uint64_t)1 << ((size_t)(fiber->base - chunk->base) / slot_size(fiber->stack_class));
     guard_reclaim(fiber);
     bool lasting = PEEK(fiber->guarded);
     os_discard(fiber->base + STACK_GUARD, size - STACK_GUARD);
@@ -263,7 +269,7 @@ static int64_t trim(int64_t now)
 
     atomic_store(&trimmer_called, false);
     for (int i = 0; i < CLASSES; i++) {
-        unmap_cold_chunks(&pools[i], stack_class_size((uint8_t)i));
+        unmap_cold_chunks(&pools[i], slot_size((uint8_t)i));
         lock_acquire(&lock);
         pools[i].unneeded = pools[i].warm_count;
         if (pools[i].warm) atomic_store(&trimmer_called, true);

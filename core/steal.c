@@ -8,7 +8,7 @@
 #define SPIN_FOR (20 * CEDE_US)
 #define GLANCE (4 * CEDE_US)
 #define FIRST_NAP (25 * CEDE_US)
-#define LONGEST_NAP (200 * CEDE_US)
+#define LONGEST_NAP CEDE_MS
 
 enum {
     BRISK_SWITCHES = 16, /* in one glance */
