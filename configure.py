@@ -2,14 +2,24 @@
 """Writes build.ninja. With no options it rewrites the committed one; run it after adding or removing a source file."""
 
 import argparse
+import os
+import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 ROOT = Path(__file__).resolve().parent
 
 # libgcc_s must come first: Debian's libunwind also exports _Unwind_*, and would break C++ exceptions and pthread_exit.
-SYSTEM_LIBS = "-Wl,--push-state,--no-as-needed -lgcc_s -Wl,--pop-state -lunwind -pthread"
+# It shares one word with its options, since users' build systems sort -l words apart from the others.
+SYSTEM_LIBS = "-Wl,--push-state,--no-as-needed,-lgcc_s,--pop-state -lunwind -pthread"
+
+SONAME = "libcede.so." + re.findall(r"#define CEDE_VERSION_MAJOR (\d+)", (ROOT / "core/include/cede.h").read_text())[0]
+
+PREFLIGHT = "tools/packaging/preflight.sh"
+PREFLIGHT_PASSED = "$builddir/obj/preflight"
 
 # No shadow-stack claim in the ELF notes: a context switch would break it.
 LIBRARY_FLAGS = "-fPIC -fvisibility=hidden -fno-plt -fcf-protection=none -fno-stack-protector -DCEDE_KEEP_ERRNO"
@@ -22,6 +32,10 @@ COMPONENT_LIBS = "-lz -lsqlite3 -lcrypto -llua5.4"
 EXAMPLE_LIBS = {"lua": "-llua5.4"}
 
 RULES = """\
+rule preflight
+  command = $in '$tool_prefix' '$system_libs' $cc && touch $out
+  description = CHECK the compiler and the libraries
+
 rule cc
   command = $cc -std=gnu11 $flags $extra -MD -MF $out.d -c $in -o $out
   depfile = $out.d
@@ -46,6 +60,15 @@ rule archive
 rule link
   command = $linker $flags $in $extra $system_libs -o $out
   description = LINK $out
+
+rule symlink
+  command = ln -sfr $in $out
+  description = SYMLINK $out
+
+rule install
+  command = python3 -B tools/packaging/install.py $out $install_options --system-libs='$system_libs'
+  description = $out
+  pool = console
 """
 
 
@@ -63,8 +86,9 @@ class Plan:
     def section(self, title: str) -> None:
         self.lines.append(f"\n# {title}")
 
-    def build(self, output: str, rule: str, inputs: list[str], **variables: str) -> str:
-        self.lines.append(f"build {output}: {rule} " + " $\n    ".join(inputs))
+    def build(self, output: str, rule: str, inputs: list[str], after: str = "", **variables: str) -> str:
+        statement = f"build {output}: {rule} " + " $\n    ".join(inputs)
+        self.lines.append(f"{statement} || {after}" if after else statement.rstrip())
         self.lines += [f"  {name} = {value}" for name, value in variables.items() if value]
         return output
 
@@ -73,7 +97,7 @@ class Plan:
         outputs = {file: f"$builddir/{folder}/{file}.o" for file in files}
         for file, output in sorted(outputs.items()):
             if output not in self.compiled:
-                self.build(output, "cxx" if file.endswith(".cc") else "cc", [file], extra=extra)
+                self.build(output, "cxx" if file.endswith(".cc") else "cc", [file], after=PREFLIGHT_PASSED, extra=extra)
         self.compiled.update(outputs.values())
         return list(outputs.values())
 
@@ -105,11 +129,13 @@ def runner_sources() -> list[str]:
 
 def plan_libraries(plan: Plan) -> list[str]:
     plan.section("The libraries")
+    plan.build(PREFLIGHT_PASSED, "preflight", [PREFLIGHT])
     combined = plan.build("$builddir/obj/cede.o", "combine", plan.objects(library_sources(), "$library_flags"))
-    shared_flags = "-shared -Wl,-soname,libcede.so,-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions"
+    shared_flags = f"-shared -Wl,-soname,{SONAME},-z,now,-z,nodelete,-z,defs,-Bsymbolic-functions"
+    shared = plan.build(f"$builddir/{SONAME}", "link", [combined], extra=shared_flags)
     return [
         plan.build("$builddir/libcede.a", "archive", [combined]),
-        plan.build("$builddir/libcede.so", "link", [combined], extra=shared_flags),
+        plan.build("$builddir/libcede.so", "symlink", [shared]),
     ]
 
 
@@ -173,16 +199,52 @@ def plan_embedding(plan: Plan) -> list[str]:
     return built
 
 
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(f"{message}\nUse the options above; ./configure.py --help explains them.")
+
+
+def folder_name(text: str) -> str:
+    if not text.strip() or "\n" in text:
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a folder")
+    return os.path.expanduser(text)  # the shell leaves the ~ of --prefix=~/x alone
+
+
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
+    parser.add_argument("--prefix", metavar="DIR", type=folder_name, default="/usr/local",
+                        help="where `ninja install` puts cede (default: %(default)s)")
+    parser.add_argument("--libdir", metavar="DIR", type=folder_name, default="lib",
+                        help="the libraries' folder, below the prefix (default: %(default)s)")
     parser.add_argument("--cc", help="the C compiler (default: cc, or TRIPLET-gcc)")
     parser.add_argument("--cxx", help="the C++ compiler, for tests (default: c++, or TRIPLET-g++)")
     parser.add_argument("--cross", metavar="TRIPLET", help="cross-build, for aarch64-linux-gnu for example")
-    parser.add_argument("--build-dir", metavar="DIR", help="build in DIR, and write DIR/build.ninja for `ninja -f`")
+    parser.add_argument("--build-dir", metavar="DIR", type=folder_name,
+                        help="build in DIR, and write DIR/build.ninja for `ninja -f`")
     parser.add_argument("--debug", action="store_true", help="check the runtime's own invariants as it runs")
-    parser.add_argument("--sanitize", choices=["undefined"], help="build with this sanitizer")
+    parser.add_argument("--sanitize", type=str.lower, choices=["undefined"], help="build with this sanitizer")
     parser.add_argument("--werror", action="store_true", help="make warnings errors")
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.prefix = os.path.abspath(options.prefix)
+    libdir = Path(os.path.abspath(Path(options.prefix, options.libdir)))
+    if not libdir.is_relative_to(options.prefix):
+        parser.error(f"--libdir must be below the prefix, {options.prefix}, as lib64 is")
+    options.libdir = str(libdir.relative_to(options.prefix))
+    return options
+
+
+def check_system(variables: dict[str, str]) -> None:
+    """Exits if cede cannot be built here. The script says why, and what to do."""
+    if os.name != "posix":
+        sys.exit("cede cannot be built: it needs Linux.\nBuild it in a Linux virtual machine or container.")
+    command = shlex.join([PREFLIGHT, variables["tool_prefix"], SYSTEM_LIBS])
+    if subprocess.run(f"{command} {variables['cc']}", shell=True, cwd=ROOT).returncode != 0:
+        sys.exit(1)
+
+
+def install_options(options: argparse.Namespace) -> str:
+    words = [f"--build-dir={options.build_dir or 'build'}", f"--prefix={options.prefix}", f"--libdir={options.libdir}"]
+    return shlex.join(words).replace("$", "$$")
 
 
 def main() -> None:
@@ -203,6 +265,8 @@ def main() -> None:
     bench = plan_bench(plan)
     plan.section("Named targets")
     plan.build("all", "phony", default)
+    plan.build("install", "install", ["$builddir/libcede.a", "$builddir/libcede.so", "$builddir/cede-stress"])
+    plan.build("uninstall", "install", [])
     plan.build("bench", "phony", bench)
     plan.build("tests", "phony", ["all"] + tests)
 
@@ -215,12 +279,18 @@ def main() -> None:
         "flags": " ".join(flags),
         "library_flags": LIBRARY_FLAGS,
         "system_libs": SYSTEM_LIBS,
+        "install_options": install_options(options),
     }
+    check_system(variables)
     header = [f"# Written by `{shlex.join(['./configure.py'] + sys.argv[1:])}`. Edit that, not this.", ""]
     header += [f"{name} = {value}" for name, value in variables.items()]
     folder = ROOT / (options.build_dir or "")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "build.ninja").write_text("\n".join(header + ["", RULES.rstrip()] + plan.lines + ["default all", ""]))
+    text = "\n".join(header + ["", RULES.rstrip()] + plan.lines + ["default all", ""])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "build.ninja").write_text(text)
+    except OSError as error:
+        sys.exit(f"cannot write {error.filename}: {error.strerror}.\nName another folder with --build-dir.")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,15 @@ extern "C" {
 #define CEDE_API __attribute__((visibility("default")))
 #endif
 
+/* ---- Version ---- */
+
+#define CEDE_VERSION_MAJOR 0
+#define CEDE_VERSION_MINOR 1
+#define CEDE_VERSION_PATCH 0
+
+/* The version as one number, for #if: 1.2.3 is 10203. */
+#define CEDE_VERSION (CEDE_VERSION_MAJOR * 10000 + CEDE_VERSION_MINOR * 100 + CEDE_VERSION_PATCH)
+
 /* ---- Time ---- */
 
 #define CEDE_US INT64_C(1000)
