@@ -225,6 +225,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--sanitize", type=str.lower, choices=["undefined"], help="build with this sanitizer")
     parser.add_argument("--werror", action="store_true", help="make warnings errors")
     options = parser.parse_args()
+    if options.cross and not options.cross.startswith(("x86_64-", "aarch64-")):
+        parser.error("--cross must name one of cede's two CPUs: aarch64-linux-gnu or x86_64-linux-gnu")
     options.prefix = os.path.abspath(options.prefix)
     libdir = Path(os.path.abspath(Path(options.prefix, options.libdir)))
     if not libdir.is_relative_to(options.prefix):

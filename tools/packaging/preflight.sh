@@ -5,6 +5,7 @@
 set -eu
 tool_prefix=$1 system_libs=$2
 shift 2
+cross=${tool_prefix:+-${tool_prefix%-}}
 
 stop() {
     printf 'cede cannot be built: %s.\n%s\n' "$1" "$2" >&2
@@ -14,7 +15,7 @@ stop() {
 lacks() { stop "$1" "Install $2 (Debian, Ubuntu) or $3 (Fedora), for the target's CPU, and try again.${4:+ $4}"; }
 
 command -v "$1" >/dev/null ||
-    lacks "there is no C compiler '$1'" "gcc${tool_prefix:+-${tool_prefix%-}}" gcc "Or name another: ./configure.py --cc=clang"
+    lacks "there is no C compiler '$1'" "gcc$cross" "gcc$cross" "Or name another: ./configure.py --cc=clang"
 macros=$("$@" -dM -E -x c /dev/null) ||
     stop "'$*' does not work as a C compiler" "Name gcc or clang: ./configure.py --cc=gcc"
 
@@ -35,7 +36,7 @@ glibc=$(printf '%s\n' "$macros" | sed -n 's/^#define __GLIBC_MINOR__ //p')
 
 for tool in objcopy ar; do
     command -v "$tool_prefix$tool" >/dev/null ||
-        lacks "there is no $tool_prefix$tool" "binutils${tool_prefix:+-${tool_prefix%-}}" binutils
+        lacks "there is no $tool_prefix$tool" "binutils$cross" "binutils$cross"
 done
 
 macros=$(echo '#include <libunwind.h>' | "$@" -dM -E -x c - 2>/dev/null) ||

@@ -62,7 +62,7 @@ def dependencies(stage: Path, scratch: Path) -> str:
 
 def make_deb(folder: Path, tarball: Path, scratch: Path) -> Path:
     stage = scratch / "stage"
-    run("tar", "-xf", tarball, cwd=scratch)
+    run("tar", "--no-same-permissions", "-xf", tarball, cwd=scratch)
     install_into(stage, scratch / NAME)
     files = {path.relative_to(stage): path.read_bytes()
              for path in sorted(stage.rglob("*")) if path.is_file() and not path.is_symlink()}
