@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.16)
+project(consumer C CXX)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+find_package(cede 999 QUIET)
+if(cede_FOUND)
+  message(FATAL_ERROR "cede ${cede_VERSION} passed for version 999")
+endif()
+find_package(cede ${WANTED_VERSION} REQUIRED)
+
+foreach(language c cc)
+  add_executable(${language}-shared consumer.${language})
+  target_link_libraries(${language}-shared PRIVATE cede::cede)
+  add_executable(${language}-static consumer.${language})
+  target_link_libraries(${language}-static PRIVATE cede::static)
+endforeach()

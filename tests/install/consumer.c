@@ -1,0 +1,58 @@
+/* A user's program, built outside the checkout against an installed cede. It is both C11 and C++17.
+ * It prints the header's version if tasks are preempted and unwinding works. */
+#include <cede.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static int started;
+
+/* On one P, the first of two ends only if it is preempted. */
+static void spin_until_both_start(void *unused)
+{
+    (void)unused;
+    __atomic_add_fetch(&started, 1, __ATOMIC_RELAXED);
+    while (__atomic_load_n(&started, __ATOMIC_RELAXED) < 2) continue;
+#ifdef __cplusplus
+    try {
+        throw 1;
+    } catch (int) {
+        cede_yield();
+    }
+#endif
+}
+
+static void set_flag(void *flag)
+{
+    *(bool *)flag = true;
+}
+
+static void *exit_thread(void *cleaned)
+{
+    pthread_cleanup_push(set_flag, cleaned);
+    pthread_exit(NULL);
+    pthread_cleanup_pop(false);
+}
+
+static void require(bool holds, const char *what)
+{
+    if (holds) return;
+    fprintf(stderr, "failed: %s\n", what);
+    exit(1);
+}
+
+int main(void)
+{
+    static cede_wg spinners;
+    cede_maxprocs(1);
+    for (int i = 0; i < 2; i++) require(cede_wg_go(&spinners, spin_until_both_start, NULL) == 0, "starting a task");
+    require(cede_wg_wait(&spinners, cede_after(20 * CEDE_SEC)) == 0, "preemption");
+
+    bool cleaned = false;
+    pthread_t thread;
+    require(pthread_create(&thread, NULL, exit_thread, &cleaned) == 0, "starting a thread");
+    require(pthread_join(thread, NULL) == 0 && cleaned, "clean-up in pthread_exit");
+
+    printf("%d.%d.%d\n", CEDE_VERSION / 10000, CEDE_VERSION / 100 % 100, CEDE_VERSION % 100);
+    return 0;
+}
