@@ -48,7 +48,7 @@ bool admission_check(struct task *task)
 {
     ASSERT_SCHED_LOCKED();
     bool scarce = threads_are_scarce();
-    if (scarce && !sched.cannot_create_ms) m_report_limit();
+    if (scarce) m_report_limit();
     bool paced = is_crowded() && !task->movable;
     if (scarce || (paced && scores[task->kind] >= SCORE_LONG && task->standing != STANDING_ADMITTED)) {
         list_push(&sched.held, task);

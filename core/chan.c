@@ -19,22 +19,48 @@ cede_chan *cede_chan_new(size_t elem_size, size_t capacity)
     return chan_new(elem_size, capacity, 0);
 }
 
-/* Called with the lock, which it drops. */
+struct chan_wait {
+    struct waiter waiter;
+    struct wait wait;
+};
+
+/* Each of the next three is called with the lock, and drops it. */
+
+ALWAYS_INLINE int wait_with(struct chan_wait *records, cede_chan *chan, void *elem, bool sending, struct task *self,
+                            int64_t deadline)
+{
+    struct waiter **queue = sending ? &chan->senders : &chan->receivers;
+    records->waiter.wait = &records->wait;
+    records->waiter.data = elem;
+    wait_init(&records->wait, self, sending ? WAIT_SEND : WAIT_RECEIVE, chan, deadline);
+    waiters_push(queue, &records->waiter);
+    lock_release(&chan->lock);
+    int result = wait_park(&records->wait, self);
+    if (UNLIKELY(wait_was_cut_short(result))) waiters_leave(queue, &records->waiter, &chan->lock);
+    return result;
+}
+
+/* The element waits behind the records. */
+static NOINLINE int wait_off_stack(struct chan_wait *records, cede_chan *chan, void *elem, bool sending,
+                                   struct task *self, int64_t deadline)
+{
+    size_t size = chan->elem_size;
+    if (sending) chan_copy(chan, records + 1, elem);
+    int result = wait_with(records, chan, records + 1, sending, self, deadline);
+    if (!sending && !result && elem) memcpy(elem, records + 1, size);
+    records_release(records, NULL, sizeof *records + size);
+    return result;
+}
+
 ALWAYS_INLINE int wait_in(cede_chan *chan, void *elem, bool sending, struct task *self, int64_t deadline)
 {
     if (deadline_has_passed(deadline)) {
         lock_release(&chan->lock);
         return -ETIMEDOUT;
     }
-    struct waiter **queue = sending ? &chan->senders : &chan->receivers;
-    struct wait wait;
-    struct waiter waiter = {.wait = &wait, .data = elem};
-    wait_init(&wait, self, sending ? WAIT_SEND : WAIT_RECEIVE, chan, deadline);
-    waiters_push(queue, &waiter);
-    lock_release(&chan->lock);
-    int result = wait_park(&wait, self);
-    if (UNLIKELY(wait_was_cut_short(result))) waiters_leave(queue, &waiter, &chan->lock);
-    return result;
+    struct chan_wait on_stack, *off_stack = records_place(self, NULL, sizeof on_stack + chan->elem_size);
+    if (UNLIKELY(off_stack)) return wait_off_stack(off_stack, chan, elem, sending, self, deadline);
+    return wait_with(&on_stack, chan, elem, sending, self, deadline);
 }
 
 ALWAYS_INLINE int transfer(cede_chan *chan, void *elem, bool sending, int64_t deadline)

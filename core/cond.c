@@ -12,19 +12,20 @@ static int wait_unlocked(cede_cond *cond, cede_mutex *mutex, struct task *self, 
 {
     uintptr_t key = lot_key(cond, LOT_COND);
     struct lock *lock = &lot_bucket(key)->lock;
-    struct wait wait;
-    struct lot_waiter waiter;
-    wait_init(&wait, self, WAIT_COND, cond, deadline);
+    struct lot_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
+    wait_init(&waiter->wait, self, WAIT_COND, cond, deadline);
     lock_acquire(lock);
-    lot_push(key, &waiter, &wait);
+    lot_push(key, waiter);
     POKE(*has_waiters(cond), true);
     lock_release(lock);
     mutex_unlock_inside(mutex, self, "cede_cond_wait");
-    int result = wait_park(&wait, self);
-    if (!result) return 0;
-    lock_acquire(lock);
-    if (waiter.waiter.next) POKE(*has_waiters(cond), lot_remove(&waiter) != NULL);
-    lock_release(lock);
+    int result = wait_park(&waiter->wait, self);
+    if (result) {
+        lock_acquire(lock);
+        if (waiter->waiter.next) POKE(*has_waiters(cond), lot_remove(waiter) != NULL);
+        lock_release(lock);
+    }
+    records_release(waiter, &on_stack, sizeof on_stack);
     return result;
 }
 

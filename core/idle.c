@@ -79,15 +79,14 @@ void m_call_one(void)
 
 void m_report_limit(void)
 {
+    if (sched.cannot_create_ms) return; /* the spawner says why */
     REPORT_ONCE("tasks wait for a thread: the limit of %d is reached; raise CEDE_MAXTHREADS", settings.max_threads);
 }
 
 bool m_can_be_had(void)
 {
     if (sched.free_ms - (sched.creating_thread != 0) > sched.unmanned_count) return true;
-    if (sched.ms < settings.max_threads || sched.creating_thread) return !sched.cannot_create_ms;
-    m_report_limit();
-    return false;
+    return (sched.ms < settings.max_threads || sched.creating_thread) && !sched.cannot_create_ms;
 }
 
 /* Drops the lock meanwhile. Says whether the M was called. */

@@ -16,10 +16,13 @@ struct lot_waiter *lot_first(uintptr_t key)
     return *find(key);
 }
 
-void lot_push(uintptr_t key, struct lot_waiter *waiter, struct wait *wait)
+void lot_push(uintptr_t key, struct lot_waiter *waiter)
 {
     struct lot_waiter **link = find(key);
-    *waiter = (struct lot_waiter){.waiter.wait = wait, .key = key};
+    waiter->waiter.wait = &waiter->wait;
+    waiter->key = key;
+    waiter->next_queue = NULL;
+    waiter->state = 0;
     struct waiter *queue = *link ? &(*link)->waiter : NULL;
     waiters_push(&queue, &waiter->waiter);
     if (!*link) *link = waiter;

@@ -11,6 +11,8 @@ struct lot_waiter {
     struct waiter waiter;
     uintptr_t key;
     struct lot_waiter *next_queue; /* in the first waiter of each key */
+    uint8_t state;                 /* for its lock to use; starts at 0 */
+    struct wait wait;
 };
 
 struct lot_bucket {
@@ -34,7 +36,7 @@ static inline struct lot_bucket *lot_bucket(uintptr_t key)
 
 /* These need the bucket's lock. */
 struct lot_waiter *lot_first(uintptr_t key);
-void lot_push(uintptr_t key, struct lot_waiter *waiter, struct wait *wait);
+void lot_push(uintptr_t key, struct lot_waiter *waiter);
 
 /* Returns the key's first waiter afterwards, or null. */
 struct lot_waiter *lot_remove(struct lot_waiter *waiter);

@@ -14,11 +14,7 @@
 enum { WOKEN_TO_TRY, WOKEN_AS_OWNER };
 enum { FIRST_PAUSES = 64, LAST_PAUSES = 256, ARMED_FOR_GOOD = 1 << 30 };
 
-struct mutex_waiter {
-    struct lot_waiter place;
-    bool on_its_way;
-    bool starving;
-};
+enum { WAITER_PARKED, WAITER_STARVING, WAITER_ON_ITS_WAY };
 
 static atomic_uint *word(cede_mutex *mutex)
 {
@@ -59,9 +55,9 @@ static bool spin_for(cede_mutex *mutex, struct task *self)
 
 /* Takes the first waiter, which now holds the mutex, out of a disarmed queue. The next needs no fence to arm: the
  * release that it waits for comes after this. */
-static void leave_queue(cede_mutex *mutex, struct mutex_waiter *first)
+static void leave_queue(cede_mutex *mutex, struct lot_waiter *first)
 {
-    if (lot_remove(&first->place)) arm(mutex, 1);
+    if (lot_remove(first)) arm(mutex, 1);
 }
 
 static void fence_against_unlocks(void)
@@ -86,28 +82,32 @@ static bool take_or_arm(cede_mutex *mutex)
     return true;
 }
 
-static void wait_for(cede_mutex *mutex, struct task *self)
+static void wait_with(struct lot_waiter *waiter, cede_mutex *mutex, struct task *self)
 {
     uintptr_t key = lot_key(mutex, LOT_MUTEX);
     struct lot_bucket *bucket = lot_bucket(key);
-    struct mutex_waiter waiter = {0};
-    struct wait wait;
     int64_t since = os_now();
     lock_acquire(&bucket->lock);
     bool is_first = !lot_first(key);
-    lot_push(key, &waiter.place, &wait);
+    lot_push(key, waiter);
     while (!is_first || !take_or_arm(mutex)) {
-        wait_init(&wait, self, WAIT_MUTEX, mutex, CEDE_FOREVER);
+        wait_init(&waiter->wait, self, WAIT_MUTEX, mutex, CEDE_FOREVER);
         lock_release(&bucket->lock);
-        if (wait_park(&wait, self) == WOKEN_AS_OWNER) return;
+        if (wait_park(&waiter->wait, self) == WOKEN_AS_OWNER) return;
         bool starving = os_now() - since > PASSED_OVER_AT_MOST;
         lock_acquire(&bucket->lock);
-        waiter.on_its_way = false;
-        waiter.starving = starving;
+        waiter->state = starving ? WAITER_STARVING : WAITER_PARKED;
         is_first = true;
     }
-    leave_queue(mutex, &waiter);
+    leave_queue(mutex, waiter);
     lock_release(&bucket->lock);
+}
+
+static void wait_for(cede_mutex *mutex, struct task *self)
+{
+    struct lot_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
+    wait_with(waiter, mutex, self);
+    records_release(waiter, &on_stack, sizeof on_stack);
 }
 
 static NOINLINE void lock_contended(cede_mutex *mutex)
@@ -130,12 +130,12 @@ static NOINLINE void wake_first(cede_mutex *mutex, struct task *self)
     struct lot_bucket *bucket = lot_bucket(key);
     struct wait *wait = NULL;
     lock_acquire(&bucket->lock);
-    struct mutex_waiter *first = (struct mutex_waiter *)lot_first(key);
-    if (first && !first->on_its_way) {
+    struct lot_waiter *first = lot_first(key);
+    if (first && first->state != WAITER_ON_ITS_WAY) {
         arm(mutex, -1);
-        first->on_its_way = true;
-        wait = first->place.waiter.wait;
-        bool handed_over = first->starving && try_take(mutex);
+        bool handed_over = first->state == WAITER_STARVING && try_take(mutex);
+        first->state = WAITER_ON_ITS_WAY;
+        wait = &first->wait;
         if (handed_over) leave_queue(mutex, first);
         wait_claim(wait, handed_over ? WOKEN_AS_OWNER : WOKEN_TO_TRY);
     }

@@ -126,10 +126,14 @@ void p_dispatch(struct p *p, int64_t now)
         p_make_idle(p);
     } else {
         struct task *task = turns_peek(p, source);
-        if (task && task->keeps_thread)
+        if (task && task->keeps_thread) {
             task = turns_take(p, source, now);
-        else
-            task = m_can_be_had() ? NULL : turns_take_with_thread(p, now);
+        } else if (m_can_be_had()) {
+            task = NULL;
+        } else {
+            m_report_limit();
+            task = turns_take_with_thread(p, now);
+        }
         if (task)
             p_give(p, task);
         else

@@ -6,11 +6,6 @@
 
 enum { WRITER = 1, HAS_WAITERS = 2, READER = 4 };
 
-struct rw_waiter {
-    struct lot_waiter place;
-    uint64_t role; /* WRITER or READER */
-};
-
 static _Atomic uint64_t *state_of(cede_rwlock *lock)
 {
     return (_Atomic uint64_t *)&lock->state;
@@ -42,14 +37,15 @@ static NOINLINE void wait_for(cede_rwlock *lock, uint64_t role)
 {
     struct task *self = runtime_enter(true);
     uintptr_t key = lot_key(lock, LOT_RWLOCK);
-    struct rw_waiter waiter = {.role = role};
-    struct wait wait;
-    wait_init(&wait, self, WAIT_RWLOCK, lock, CEDE_FOREVER);
+    struct lot_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
+    wait_init(&waiter->wait, self, WAIT_RWLOCK, lock, CEDE_FOREVER);
     lock_acquire(&lot_bucket(key)->lock);
     bool taken = take_or_mark(lock, role);
-    if (!taken) lot_push(key, &waiter.place, &wait);
+    if (!taken) lot_push(key, waiter);
+    waiter->state = (uint8_t)role;
     lock_release(&lot_bucket(key)->lock);
-    if (!taken) wait_park(&wait, self);
+    if (!taken) wait_park(&waiter->wait, self);
+    records_release(waiter, &on_stack, sizeof on_stack);
     runtime_leave(self);
 }
 
@@ -86,12 +82,12 @@ static NOINLINE void hand_over(cede_rwlock *lock)
     struct wake_batch batch = {0};
     uint64_t state = 0;
     lock_acquire(&lot_bucket(key)->lock);
-    struct rw_waiter *first = (struct rw_waiter *)lot_first(key);
-    while (first && admits(state, first->role)) {
-        state += first->role;
-        waiter_claim(&first->place.waiter, 0);
-        wake_batch_add(&batch, first->place.waiter.wait);
-        first = (struct rw_waiter *)lot_remove(&first->place);
+    struct lot_waiter *first = lot_first(key);
+    while (first && admits(state, first->state)) {
+        state += first->state;
+        waiter_claim(&first->waiter, 0);
+        wake_batch_add(&batch, &first->wait);
+        first = lot_remove(first);
     }
     atomic_exchange(state_of(lock),
                     first ? state | HAS_WAITERS : state); /* which also acquires the other readers' work */

@@ -145,6 +145,7 @@ static void run(struct m *m, struct task *task)
     struct fiber *fiber = task->fiber;
     void *sp;
     for (unsigned steps = 0; !(sp = fiber_claim(fiber));) spin_step(&steps);
+    if (PEEK(fiber->packed)) pack_restore(fiber);
     if (!PEEK(fiber->guarded) && !guard_lend(fiber)) {
         REPORT_ONCE("tasks wait for a stack guard: the process has run out of mappings; raise vm.max_map_count");
         STORE_RELEASE(fiber->sp, sp);

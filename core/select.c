@@ -98,22 +98,55 @@ static size_t join_queues(cede_case *cases, size_t n, struct wait *wait)
 }
 
 /* The index of the case that a partner completed, an error, or -EAGAIN to start again. */
-static int wait_for_any(cede_case *cases, size_t n, struct task *self, int64_t deadline)
+static int wait_with(struct wait *wait, cede_case *cases, size_t n, struct task *self, int64_t deadline)
 {
-    struct wait wait;
-    wait_init(&wait, self, WAIT_SELECT, NULL, deadline);
-    size_t joined = join_queues(cases, n, &wait);
-    int result = joined < n && wait_claim(&wait, LOOK_AGAIN) ? LOOK_AGAIN : wait_park(&wait, self);
+    wait_init(wait, self, WAIT_SELECT, NULL, deadline);
+    size_t joined = join_queues(cases, n, wait);
+    int result = joined < n && wait_claim(wait, LOOK_AGAIN) ? LOOK_AGAIN : wait_park(wait, self);
     int index = result == LOOK_AGAIN || result == -ECANCELED ? -EAGAIN : -ETIMEDOUT;
     for (size_t i = 0; i < joined; i++) {
         cede_case *option = &cases[i];
-        if (waiter_of(option) == wait.winner) {
+        if (waiter_of(option) == wait->winner) {
             option->result = result;
             index = (int)i;
         } else if (option->chan) {
             waiters_leave(queue_of(option), waiter_of(option), &option->chan->lock);
         }
     }
+    return index;
+}
+
+static size_t elem_size_of(cede_case *option)
+{
+    return option->chan && option->elem ? option->chan->elem_size : 0;
+}
+
+/* For a packable task: the wait, then a copy of the cases, then their elements. */
+static int wait_off_stack(struct wait *wait, cede_case *cases, size_t n, struct task *self, int64_t deadline)
+{
+    cede_case *copies = memcpy(wait + 1, cases, n * sizeof *cases);
+    char *elem = (char *)(copies + n);
+    for (size_t i = 0; i < n; elem += elem_size_of(&cases[i++])) {
+        if (!elem_size_of(&cases[i])) continue;
+        copies[i].elem = elem;
+        if (cases[i].op == CEDE_SEND) memcpy(elem, cases[i].elem, elem_size_of(&cases[i]));
+    }
+    int index = wait_with(wait, copies, n, self, deadline);
+    if (index < 0) return index;
+    cede_case *ran = &cases[index];
+    ran->result = copies[index].result;
+    if (ran->op == CEDE_RECV && !ran->result && elem_size_of(ran))
+        memcpy(ran->elem, copies[index].elem, elem_size_of(ran));
+    return index;
+}
+
+static int wait_for_any(cede_case *cases, size_t n, struct task *self, int64_t deadline)
+{
+    size_t size = sizeof(struct wait) + n * sizeof *cases;
+    for (size_t i = 0; self && task_is_packable(self) && i < n; i++) size += elem_size_of(&cases[i]);
+    struct wait on_stack, *wait = records_place(self, &on_stack, size);
+    int index = (wait == &on_stack || !n ? wait_with : wait_off_stack)(wait, cases, n, self, deadline);
+    records_release(wait, &on_stack, size);
     return index;
 }
 

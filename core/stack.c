@@ -4,13 +4,14 @@
  * turns warm stacks that nobody needed for a whole period into cold ones, and unmaps a chunk when all of it is cold. */
 #include "core/stack.h"
 
+#include "core/blocks.h"
 #include "core/diag/diag.h"
 #include "core/settings.h"
 
 enum {
     SMALLEST_SHIFT = 17,
     STEPS_PER_DOUBLING = 4,
-    CLASSES = (30 - SMALLEST_SHIFT) * STEPS_PER_DOUBLING + 1,
+    CLASSES = 2 * STACK_PACKABLE,
     CHUNK_STACKS_MOST = 64,
     COLOURS = 8,
 };
@@ -22,8 +23,9 @@ struct stack_chunk {
     char *base;
     uint64_t cold;    /* a bit for each stack */
     uint64_t lasting; /* those whose guard outlives their pages */
+    uint64_t vacant;  /* those whose task is packed */
     unsigned stacks;
-    struct stack_chunk *next; /* among its class's that have a cold stack, or among the unused records */
+    struct stack_chunk *next; /* among its class's that have a cold stack */
 };
 
 struct stack_pool {
@@ -36,13 +38,13 @@ struct stack_pool {
 
 static struct lock lock;
 static struct stack_pool pools[CLASSES];
-static struct stack_chunk *unused_records;
 static atomic_bool trimmer_called;
 
 uint8_t stack_default_class;
 
 size_t stack_class_size(uint8_t stack_class)
 {
+    stack_class %= STACK_PACKABLE;
     size_t step = ((size_t)1 << (SMALLEST_SHIFT + stack_class / STEPS_PER_DOUBLING)) / STEPS_PER_DOUBLING;
     return step * (STEPS_PER_DOUBLING + stack_class % STEPS_PER_DOUBLING);
 }
@@ -71,23 +73,10 @@ static uint64_t all_stacks(const struct stack_chunk *chunk)
     return UINT64_MAX >> (CHUNK_STACKS_MOST - chunk->stacks);
 }
 
-static void record_free(struct stack_chunk *record)
-{
-    record->next = unused_records;
-    unused_records = record;
-}
-
-static bool records_reserve(void)
-{
-    if (unused_records) return true;
-    struct stack_chunk *records = os_map(os_page_size());
-    for (size_t i = 0; records && i < os_page_size() / sizeof *records; i++) record_free(&records[i]);
-    return records;
-}
-
 static bool chunk_add(struct stack_pool *pool, size_t stack_size)
 {
-    if (!records_reserve()) return false;
+    struct stack_chunk *chunk = block_alloc(sizeof *chunk);
+    if (!chunk) return false;
     /* Chunks double with demand, so that a small program takes little address space. */
     int64_t most = min64(CHUNK_STACKS_MOST, (int64_t)(CHUNK_SIZE_MOST / stack_size));
     unsigned stacks = (unsigned)max64(1, min64(most, (int64_t)pool->mapped));
@@ -96,9 +85,10 @@ static bool chunk_add(struct stack_pool *pool, size_t stack_size)
         stacks = 1;
         base = os_map_sparse(stack_size);
     }
-    if (!base) return false;
-    struct stack_chunk *chunk = unused_records;
-    unused_records = chunk->next;
+    if (!base) {
+        block_free(chunk, sizeof *chunk);
+        return false;
+    }
     *chunk = (struct stack_chunk){.base = base, .stacks = stacks};
     chunk->cold = all_stacks(chunk);
     pool->with_cold = chunk;
@@ -110,7 +100,9 @@ static bool chunk_add(struct stack_pool *pool, size_t stack_size)
 static struct fiber *warm_up(struct stack_pool *pool, uint8_t stack_class)
 {
     size_t size = slot_size(stack_class);
-    if (!pool->with_cold && !chunk_add(pool, size)) {
+    bool packable = stack_class & STACK_PACKABLE;
+    struct fiber *fiber = NULL;
+    if ((!pool->with_cold && !chunk_add(pool, size)) || (packable && !(fiber = block_alloc(sizeof *fiber)))) {
         lock_release(&lock);
         return NULL;
     }
@@ -124,11 +116,14 @@ static struct fiber *warm_up(struct stack_pool *pool, uint8_t stack_class)
 
     char *base = chunk->base + slot * size + os_page_size();
     /* Tops that all lay at one offset in their page would fight over a few sets of the cache. */
-    uintptr_t top = (uintptr_t)base + stack_class_size(stack_class) - (slot % COLOURS) * 3 * CACHE_LINE;
-    struct fiber *fiber = (struct fiber *)((top - sizeof *fiber) & -(uintptr_t)CACHE_LINE);
+    char *top = base + stack_class_size(stack_class) - (slot % COLOURS) * 3 * CACHE_LINE;
+    if (!packable) {
+        top -= (sizeof *fiber + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+        fiber = (struct fiber *)top;
+    }
     guarded = guarded || guard_install_lasting(base);
-    *fiber = (struct fiber){.guarded = guarded, .stack_class = stack_class, .base = base, .chunk = chunk};
-    POKE(fiber->sp, cpu_context_make(fiber, task_fiber_main, fiber));
+    *fiber = (struct fiber){.guarded = guarded, .stack_class = stack_class, .base = base, .top = top, .chunk = chunk};
+    POKE(fiber->sp, cpu_context_make(top, task_fiber_main, fiber));
     return fiber;
 }
 
@@ -191,14 +186,59 @@ void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
     call_trimmer();
 }
 
+static uint64_t bit_of(struct fiber *fiber)
+{
+    return (uint64_t)1 << ((size_t)(fiber->base - fiber->chunk->base) / slot_size(fiber->stack_class));
+}
+
+/* A page table goes only with a mapping that covers all of it, so this takes in the empty neighbours on both sides. */
+static void vacate_run(struct stack_chunk *chunk, size_t size, uint64_t *fresh)
+{
+    uint64_t empty = chunk->cold | chunk->vacant;
+    unsigned first = (unsigned)__builtin_ctzll(*fresh), end = first;
+    while (first && (empty >> (first - 1) & 1)) first--;
+    while (end < chunk->stacks && (empty >> end & 1)) end++;
+    uint64_t run = (UINT64_MAX >> (CHUNK_STACKS_MOST - (end - first))) << first;
+    os_map_afresh(chunk->base + first * size, (end - first) * size);
+    chunk->lasting &= ~run;
+    *fresh &= ~run;
+}
+
+void stacks_vacate(struct fiber **fibers, size_t count)
+{
+    for (size_t i = 0; i < count;) {
+        struct stack_chunk *chunk = fibers[i]->chunk;
+        uint8_t stack_class = fibers[i]->stack_class;
+        uint64_t fresh = 0;
+        for (; i < count && fibers[i]->chunk == chunk; i++) {
+            guard_reclaim(fibers[i]);
+            POKE(fibers[i]->guarded, false);
+            fresh |= bit_of(fibers[i]);
+        }
+        lock_acquire(&lock);
+        chunk->vacant |= fresh;
+        pools[stack_class].with_pages -= (size_t)__builtin_popcountll(fresh);
+        while (fresh) vacate_run(chunk, slot_size(stack_class), &fresh);
+        lock_release(&lock);
+    }
+}
+
+void stack_reoccupy(struct fiber *fiber)
+{
+    lock_acquire(&lock);
+    fiber->chunk->vacant &= ~bit_of(fiber);
+    pools[fiber->stack_class].with_pages++;
+    lock_release(&lock);
+}
+
 static void cool_down(struct stack_pool *pool, struct fiber *fiber)
 {
     struct stack_chunk *chunk = fiber->chunk;
-    size_t size = stack_class_size(fiber->stack_class);
-    uint64_t bit = (uint64_t)1 << ((size_t)(fiber->base - chunk->base) / slot_size(fiber->stack_class));
+    uint64_t bit = bit_of(fiber);
     guard_reclaim(fiber);
-    bool lasting = PEEK(fiber->guarded);
-    os_discard(fiber->base + STACK_GUARD, size - STACK_GUARD);
+    bool lasting = PEEK(fiber->guarded), packable = fiber->stack_class & STACK_PACKABLE;
+    os_discard(fiber->base + STACK_GUARD, stack_class_size(fiber->stack_class) - STACK_GUARD);
+    if (packable) pack_free_fiber(fiber);
     lock_acquire(&lock);
     if (!chunk->cold) {
         chunk->next = pool->with_cold;
@@ -228,9 +268,7 @@ static void unmap_cold_chunks(struct stack_pool *pool, size_t stack_size)
     for (struct stack_chunk *next; doomed; doomed = next) {
         next = doomed->next;
         os_unmap(doomed->base, doomed->stacks * stack_size);
-        lock_acquire(&lock);
-        record_free(doomed);
-        lock_release(&lock);
+        block_free(doomed, sizeof *doomed);
     }
 }
 
@@ -283,7 +321,7 @@ static int64_t trim(int64_t now)
 int64_t stacks_trim(int64_t now)
 {
     if (!inspect_try_exclude()) return now + TRIM_PERIOD;
-    int64_t next = trim(now);
+    int64_t next = min64(pack_some(now), trim(now));
     inspect_allow();
     return next;
 }

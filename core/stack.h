@@ -56,8 +56,25 @@ static inline void fiber_cache_push(struct fiber_cache *cache, struct fiber *fib
 /* The part of the fiber's stack that frames may use. */
 static inline struct span fiber_stack(struct fiber *fiber)
 {
-    return (struct span){(uintptr_t)fiber->base + STACK_GUARD, (uintptr_t)fiber};
+    return (struct span){(uintptr_t)fiber->base + STACK_GUARD, (uintptr_t)fiber->top};
 }
+
+/* For pack.c, which holds its lock. The first gives back the pages, guards and page tables of these fibers' stacks. */
+void stacks_vacate(struct fiber **fibers, size_t count);
+void stack_reoccupy(struct fiber *fiber);
+
+/* ---- pack.c ---- */
+
+/* By a task that is about to park. */
+void pack_offer(struct fiber *fiber);
+
+/* For a fiber that has been claimed and is marked as packed. It may lack its guard afterwards. */
+void pack_restore(struct fiber *fiber);
+
+/* Spawner only. The first packs some of the tasks that have waited long enough, and returns when to call again; the
+ * second frees a packable fiber whose stack has gone. */
+int64_t pack_some(int64_t now);
+void pack_free_fiber(struct fiber *fiber);
 
 /* ---- guard.c ---- */
 

@@ -62,6 +62,7 @@ enum standing {
 struct fiber {
     void *_Atomic sp;    /* the saved context; null while a thread is on this stack */
     atomic_bool guarded; /* see guard.c */
+    atomic_bool packed;  /* or about to be; see pack.c */
     uint8_t stack_class;
     bool blocked_in_spent_turn; /* on a lock, so that is not a wait that earns it a prompt turn */
     bool has_computed;          /* its task has been preempted before */
@@ -81,11 +82,27 @@ struct fiber {
     uintptr_t entry_frame;  /* movable: the task's own frames lie below this */
     struct span own_module; /* movable: fn's module, once looked up */
 
-    char *base; /* of the stack, where the guard is */
+    char *base, *top; /* of the stack; the guard is at the base */
     struct stack_chunk *chunk;
     struct fiber *next_free;
     struct fiber *older_guard, *newer_guard;
+
+    /* A packable task's fiber lies off its stack. */
+    _Atomic int64_t packable_since; /* 0 unless it waits with all its records off the stack too */
+    void *packed_copy;
+    size_t packed_size;
+    struct fiber *next_offered;
+    atomic_bool offered;
+    bool abandoned; /* its stack has gone while it was offered */
 };
+
+/* Added to a stack class: packable tasks have stacks of their own, so that whole page tables come free. */
+enum { STACK_PACKABLE = 64 };
+
+static inline bool task_is_packable(struct task *task)
+{
+    return task->stack_class & STACK_PACKABLE;
+}
 
 /* The task that this thread runs; null on a plain thread, and in the scheduler. */
 static inline struct task *task_current(void)

@@ -13,9 +13,10 @@ int64_t cede_after(int64_t ns)
 static int sleep_until(int64_t deadline)
 {
     struct task *self = runtime_enter(false); /* it is about to give way in any case */
-    struct wait wait;
-    wait_init(&wait, self, WAIT_SLEEP, NULL, deadline);
-    int result = wait_park(&wait, self);
+    struct wait on_stack, *wait = records_place(self, &on_stack, sizeof on_stack);
+    wait_init(wait, self, WAIT_SLEEP, NULL, deadline);
+    int result = wait_park(wait, self);
+    records_release(wait, &on_stack, sizeof on_stack);
     runtime_leave(self);
     return result == -ECANCELED ? result : 0;
 }

@@ -21,6 +21,11 @@ static void wait_as_thread(struct wait *wait)
     }
 }
 
+static bool is_on_stack(struct task *task, const void *address)
+{
+    return span_holds(fiber_stack(task->fiber), (uintptr_t)address);
+}
+
 static int park(struct wait *wait, struct task *self)
 {
     if (!self) {
@@ -34,7 +39,10 @@ static int park(struct wait *wait, struct task *self)
     if (wait->task) {
         bool timed = wait->deadline != CEDE_FOREVER;
         if (timed) timer_add(task_p(self), &self->timer, wait->deadline);
+        if (task_is_packable(self) && !is_on_stack(self, wait) && !is_on_stack(self, wait->object))
+            pack_offer(self->fiber);
         task_suspend(self, false);
+        if (task_is_packable(self)) POKE(self->fiber->packable_since, 0);
         if (timed && PEEK(wait->result) != -ETIMEDOUT) timer_remove(&self->timer);
     } else {
         preempt_leave_p(self);
@@ -49,15 +57,16 @@ static int park(struct wait *wait, struct task *self)
 /* A cancellation is the closing of a channel, from which the task waits to receive as well. */
 static int park_cancellably(struct wait *wait, struct task *self, cede_chan *cancel)
 {
-    struct waiter waiter = {.wait = wait};
+    struct waiter *waiter = &wait->for_cancellation;
+    *waiter = (struct waiter){.wait = wait};
     lock_acquire(&cancel->lock);
     bool canceled = cancel->closed && wait_claim(wait, -ECANCELED);
-    if (!canceled) waiters_push(&cancel->receivers, &waiter);
+    if (!canceled) waiters_push(&cancel->receivers, waiter);
     lock_release(&cancel->lock);
     if (canceled) return -ECANCELED;
     int result = park(wait, self);
-    if (wait->winner == &waiter) return -ECANCELED;
-    waiters_leave(&cancel->receivers, &waiter, &cancel->lock);
+    if (wait->winner == waiter) return -ECANCELED;
+    waiters_leave(&cancel->receivers, waiter, &cancel->lock);
     return result;
 }
 

@@ -9,6 +9,7 @@
  * after its unlock, so the waiter may free it at once. */
 #pragma once
 
+#include "core/blocks.h"
 #include "core/enter.h"
 #include "core/switch.h"
 
@@ -30,6 +31,13 @@ enum wait_reason {
 /* As dumps, traces and the gdb helper name them. */
 extern const char *const wait_reason_names[WAIT_REASONS];
 
+/* A wait's place in a queue, which is a ring. */
+struct waiter {
+    struct waiter *next, *previous; /* `next` is null once it is out */
+    struct wait *wait;
+    void *data;
+};
+
 struct wait {
     atomic_int result; /* WAIT_PENDING until claimed */
     atomic_uint woken; /* for a waiter that sleeps on its own thread */
@@ -41,18 +49,25 @@ struct wait {
     int64_t since, deadline, ready_at;
     struct waiter *winner; /* through which it was claimed, if any */
     struct wait *next_to_wake;
-};
-
-/* A wait's place in a queue, which is a ring. */
-struct waiter {
-    struct waiter *next, *previous; /* `next` is null once it is out */
-    struct wait *wait;
-    void *data;
+    struct waiter for_cancellation;
 };
 
 static inline bool deadline_has_passed(int64_t deadline)
 {
     return deadline != CEDE_FOREVER && (deadline <= CEDE_NOWAIT || deadline <= os_now());
+}
+
+/* Where a wait's records go, and whatever else others will reach through them: off the stack for a packable task, which
+ * is packed only if its `struct wait` lies there. Otherwise at `on_stack`, which may be null. */
+static inline void *records_place(struct task *self, void *on_stack, size_t size)
+{
+    void *block = self && UNLIKELY(task_is_packable(self)) ? block_alloc(size) : NULL;
+    return block ? block : on_stack;
+}
+
+static inline void records_release(void *records, void *on_stack, size_t size)
+{
+    if (UNLIKELY(records != on_stack)) block_free(records, size);
 }
 
 /* `self` is what runtime_enter gave, here and below. */
@@ -112,7 +127,7 @@ void wait_wake_slow(struct wait *wait);
 /* Returns the winning claim's result: -ETIMEDOUT for the deadline, -ECANCELED for a cancellation. */
 static inline int wait_park(struct wait *wait, struct task *self)
 {
-    if (UNLIKELY(!wait->task || wait->deadline != CEDE_FOREVER || self->fiber->cancel))
+    if (UNLIKELY(!wait->task || wait->deadline != CEDE_FOREVER || self->fiber->cancel || task_is_packable(self)))
         return wait_park_slow(wait, self);
     self->fiber->wait = wait;
     task_suspend(self, false);

@@ -48,19 +48,19 @@ static int wait_for_zero(cede_wg *wg, struct task *self, int64_t deadline)
     if (deadline_has_passed(deadline)) return -ETIMEDOUT;
     uintptr_t key = lot_key(wg, LOT_WAIT_GROUP);
     struct lock *lock = &lot_bucket(key)->lock;
-    struct wait wait;
-    struct lot_waiter waiter;
-    wait_init(&wait, self, WAIT_GROUP, wg, deadline);
+    struct lot_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
+    wait_init(&waiter->wait, self, WAIT_GROUP, wg, deadline);
     lock_acquire(lock);
     bool must_wait = mark_waiters(wg);
-    if (must_wait) lot_push(key, &waiter, &wait);
+    if (must_wait) lot_push(key, waiter);
     lock_release(lock);
-    int result = must_wait ? wait_park(&wait, self) : 0;
+    int result = must_wait ? wait_park(&waiter->wait, self) : 0;
     if (result) {
         lock_acquire(lock);
-        if (waiter.waiter.next) lot_remove(&waiter);
+        if (waiter->waiter.next) lot_remove(waiter);
         lock_release(lock);
     }
+    records_release(waiter, &on_stack, sizeof on_stack);
     return result;
 }
 

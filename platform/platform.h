@@ -163,6 +163,9 @@ void *os_remap(void *old, size_t old_size, size_t size);
 /* Address space that is backed page by page, as it is touched. */
 void *os_map_sparse(size_t size);
 
+/* Replaces part of such a mapping by a new one, which frees its pages, guards and page tables. */
+void os_map_afresh(void *start, size_t size);
+
 void os_unmap(void *start, size_t size);
 
 /* The calls below round both ends of their range down to a page, since a guard may end inside a 16K or 64K one. */

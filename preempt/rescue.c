@@ -15,7 +15,7 @@ static bool is_stopped_in_libc(struct task *task)
 static bool mentions(struct task *task, uintptr_t futex)
 {
     void *frame = task->fiber->signal_frame;
-    uintptr_t top = (uintptr_t)min64((int64_t)frame_stack_floor(frame) + NEAREST_FRAMES, (int64_t)task->fiber);
+    uintptr_t top = (uintptr_t)min64((int64_t)frame_stack_floor(frame) + NEAREST_FRAMES, (int64_t)task->fiber->top);
     return span_points_into((struct span){frame_span(frame).begin, top}, (struct span){futex, futex + 1});
 }
 

@@ -45,8 +45,22 @@ bool span_points_into(struct span span, struct span target)
     return false;
 }
 
-static NOINLINE bool has_only_own_frames(struct span own_module, uintptr_t pc)
+/* A hundred times slower than unw_backtrace. */
+static NOINLINE bool steps_to_entry(struct span own_module, void *frame)
 {
+    unw_cursor_t cursor;
+    unw_word_t pc = frame_pc(frame);
+    if (unw_init_local2(&cursor, frame, UNW_INIT_SIGNAL_FRAME)) return false;
+    for (int i = 0; i < FRAMES_MOST && span_holds(own_module, pc) && unw_step(&cursor) > 0; i++) {
+        unw_get_reg(&cursor, UNW_REG_IP, &pc);
+        if (pc == (uintptr_t)cpu_scrubbed_return) return true;
+    }
+    return false;
+}
+
+static NOINLINE bool has_only_own_frames(struct span own_module, void *frame)
+{
+    uintptr_t pc = frame_pc(frame);
     void *frames[FRAMES_MOST];
     int count = unw_backtrace(frames, FRAMES_MOST), i = 0;
     while (i < count && (uintptr_t)frames[i] != pc) i++; /* past the trampoline's own */
@@ -54,7 +68,8 @@ static NOINLINE bool has_only_own_frames(struct span own_module, uintptr_t pc)
         if ((uintptr_t)cpu_scrubbed_return - (uintptr_t)frames[i] <= 1) return true; /* on AArch64, the byte before */
         if (!span_holds(own_module, (uintptr_t)frames[i])) return false;
     }
-    return false;
+    /* On AArch64 a thread's cache can wrongly hold a leaf function for the outermost frame, and does so for good. */
+    return steps_to_entry(own_module, frame);
 }
 
 bool is_safe_point(struct task *task, void *frame)
@@ -70,5 +85,5 @@ bool is_safe_point(struct task *task, void *frame)
     if (span_points_into(frame_span(frame), storage) || span_points_into(live_stack, storage)) return false;
 
     if (!fiber->own_module.end) fiber->own_module = os_module_around((uintptr_t)fiber->fn);
-    return span_holds(fiber->own_module, pc) && has_only_own_frames(fiber->own_module, pc);
+    return span_holds(fiber->own_module, pc) && has_only_own_frames(fiber->own_module, frame);
 }

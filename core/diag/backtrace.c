@@ -98,7 +98,7 @@ static void walk(struct backtrace *trace, void *context, bool is_interrupted)
         trace->frames[trace->count++] = pc - !is_interrupted;
         more = unw_step(&cursor);
         trace->complete = more == 0;
-        is_interrupted = unw_is_signal_frame(&cursor) > 0;
+        is_interrupted = cpu_signal_stub() ? pc == cpu_signal_stub() : unw_is_signal_frame(&cursor) > 0;
     }
 }
 

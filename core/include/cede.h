@@ -81,7 +81,8 @@ typedef struct cede_opts {
     /* The task's word that its own code keeps no thread-local and no pthread lock, and sleeps only through cede.
      * It may then be preempted without keeping a thread. It may still call libraries and use errno. */
     bool movable;
-    /* The task's word that no other code follows a pointer into its stack while it waits. It has no effect yet. */
+    /* The task's word that no other code follows a pointer into its stack while it waits. Within a second of parking,
+     * its stack then shrinks from a page to the bytes in use. What it passes to cede is not such a pointer. */
     bool packable;
     uint64_t reserved[5];
 } cede_opts;

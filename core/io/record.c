@@ -1,5 +1,7 @@
 #include "core/io/record.h"
 
+#include <string.h>
+
 #include "core/io/fd.h"
 
 /* A registration with the poller goes stale if the program closes the fd itself. Renewing it for every wait costs a
@@ -214,14 +216,18 @@ static int join(struct fd_watch *watch, struct wait *wait, bool trusting)
 static int park(struct fd_watch *watches, size_t count, bool trusting, int64_t deadline)
 {
     struct task *self = runtime_enter(false);
-    struct wait wait;
-    wait_init(&wait, self, WAIT_FD, (void *)(intptr_t)(count ? watches->fd : -1), deadline);
+    size_t size = sizeof(struct wait) + count * sizeof *watches;
+    struct wait on_stack, *wait = records_place(self, &on_stack, size);
+    if (wait != &on_stack) watches = memcpy(wait + 1, watches, count * sizeof *watches);
+    wait_init(wait, self, WAIT_FD, (void *)(intptr_t)(count ? watches->fd : -1), deadline);
     size_t joined = 0;
     int result = 0;
-    while (joined < count && !(result = join(&watches[joined], &wait, trusting))) joined++;
-    if (!result || !wait_claim(&wait, 0)) result = wait_park(&wait, self);
+    while (joined < count && !(result = join(&watches[joined], wait, trusting))) joined++;
+    if (!result || !wait_claim(wait, 0)) result = wait_park(wait, self);
     for (struct fd_watch *watch = watches; watch < watches + joined; watch++)
-        if (&watch->waiter != wait.winner) waiters_leave(&watch->record->waiters, &watch->waiter, &watch->record->lock);
+        if (&watch->waiter != wait->winner)
+            waiters_leave(&watch->record->waiters, &watch->waiter, &watch->record->lock);
+    records_release(wait, &on_stack, size);
     runtime_leave(self);
     return (int)min64(result, 0);
 }

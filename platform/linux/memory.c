@@ -42,6 +42,13 @@ void *os_map_sparse(size_t size)
     return start;
 }
 
+void os_map_afresh(void *start, size_t size)
+{
+    SYSCALL(SYS_mmap, start, size, PROT_READ | PROT_WRITE,
+            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED, -1, 0);
+    SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+}
+
 void os_unmap(void *start, size_t size)
 {
     SYSCALL(SYS_munmap, start, size);
