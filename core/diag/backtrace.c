@@ -1,68 +1,35 @@
 /* Backtraces, from libunwind. It checks each address before it reads it, so a stack that changes under it gives a wrong
- * trace, which the caller notices, and never a crash. */
+ * trace and not a crash. */
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
-#include <setjmp.h>
 #include <string.h>
 
 #include "core/diag/inspect.h"
 
-#define WATCHDOG_PERIOD (500 * CEDE_MS)
+enum { FRAME_POINTER_TRIES = 32, FRAME_POINTER_REACH = 128 << 10 };
+enum { SHAPES = 64, SHAPE_FRAMES_MOST = 64, SHAPE_MARKS_MOST = 192, SHAPE_WORDS_MOST = 1 << 13 };
 
-enum { FRAME_POINTER_TRIES = 32, FRAME_POINTER_REACH = 8192, CYCLE_LONGEST = 16, LINES_MOST = 64, LAST_LINES = 12 };
-enum { PERIODS_ASLEEP_AT_MOST = 3 };
-
-enum { CACHE_BITS = 8 };
-
-struct symbol {
-    uintptr_t address, in_file;
-    const char *module;
-    unw_word_t offset;
-    char name[256];
+/* A saved stack that has been unwound. Another as deep, with the same return addresses in the same places, has the
+ * same backtrace, and seeing that is many times quicker than unwinding it. */
+struct shape {
+    size_t words, mark_count, frame_count;
+    struct {
+        uint16_t word, frame;
+    } marks[SHAPE_MARKS_MOST];
+    uintptr_t frames[SHAPE_FRAMES_MOST];
 };
 
-static struct symbol symbols[1 << CACHE_BITS];
+static struct shape shapes[SHAPES];
+static size_t shapes_learned;
+static enum { UNTRIED, AVAILABLE, HELD_FOR_GOOD } loader_lock;
 
-/* ---- Giving up ---- */
-
-static atomic_int running_on; /* a thread id */
-static sigjmp_buf escape;
-static volatile int periods_in_one_call; /* negative between calls that may block */
-static bool stuck;
-
-void unwinder_reset(void)
+void backtraces_run(void (*fn)(void *), void *arg)
 {
-    stuck = false;
-    memset(symbols, 0, sizeof symbols); /* a library may have been unloaded since */
-}
-
-bool unwinder_on_signal(void *context)
-{
-    int tid = PEEK(running_on);
-    if (!tid || tid != os_thread_id()) return false;
-    /* Found at one place in libc every time, it is asleep on a lock; jumping away from one it never got harms nothing.
-     */
-    static uintptr_t last_pc;
-    static int64_t counted_at;
-    if (periods_in_one_call < 0 || os_now() - counted_at < WATCHDOG_PERIOD / 2) return true;
-    counted_at = os_now();
-    periods_in_one_call = frame_pc(context) == last_pc ? periods_in_one_call + 1 : 1;
-    last_pc = frame_pc(context);
-    if (periods_in_one_call >= PERIODS_ASLEEP_AT_MOST) siglongjmp(escape, 1);
-    return true;
-}
-
-bool unwinder_try(void (*call)(void *), void *arg)
-{
-    if (stuck) return false;
-    if (sigsetjmp(escape, true)) {
-        stuck = true;
-    } else {
-        periods_in_one_call = 0;
-        call(arg);
-    }
-    periods_in_one_call = -1;
-    return !stuck;
+    /* Locks may have been released since the last report, and libraries unloaded. */
+    loader_lock = UNTRIED;
+    shapes_learned = 0;
+    symbols_forget();
+    watchdog_run(fn, arg);
 }
 
 static void take_loader_lock(void *unused)
@@ -70,48 +37,37 @@ static void take_loader_lock(void *unused)
     os_module_around((uintptr_t)unused);
 }
 
-void unwinder_run(void (*fn)(void *), void *arg)
+bool backtraces_can_be_had(void)
 {
-    periods_in_one_call = -1;
-    POKE(running_on, os_thread_id());
-    signal_mask mask = os_signals_set(SIGNALS_ALL & ~SIGNAL_BIT(SIGURG));
-    int watchdog = preempt_handler_is_ready() ? os_urge_ticker_create(WATCHDOG_PERIOD) : -1;
-    unwinder_try(take_loader_lock, NULL); /* libunwind would wait for it with signals blocked */
-    fn(arg);
-    if (watchdog >= 0) os_urge_timer_delete(watchdog);
-    POKE(running_on, 0);
-    os_signals_set(mask);
+    /* Tried first, since libunwind would wait for it with the watchdog's signal blocked. */
+    if (loader_lock == UNTRIED) loader_lock = watchdog_try(take_loader_lock, NULL) ? AVAILABLE : HELD_FOR_GOOD;
+    return loader_lock == AVAILABLE;
 }
 
-/* ---- Walking ---- */
-
-static void walk(struct backtrace *trace, void *context, bool is_interrupted)
+/* Returns the stack pointer of the last frame that it found. */
+static uintptr_t walk(struct backtrace *trace, void *context, bool is_interrupted)
 {
     trace->count = 0;
     trace->complete = false;
     unw_cursor_t cursor;
-    if (stuck || unw_init_local2(&cursor, context, is_interrupted ? UNW_INIT_SIGNAL_FRAME : 0)) return;
+    unw_word_t pc, sp = 0;
+    if (!backtraces_can_be_had() || unw_init_local2(&cursor, context, is_interrupted ? UNW_INIT_SIGNAL_FRAME : 0))
+        return sp;
     for (int more = 1; more > 0 && trace->count < trace->capacity;) {
-        unw_word_t pc;
         unw_get_reg(&cursor, UNW_REG_IP, &pc);
-        if (!pc && trace->count) return;
+        if (!pc && trace->count) break;
+        unw_get_reg(&cursor, UNW_REG_SP, &sp);
         trace->frames[trace->count++] = pc - !is_interrupted;
         more = unw_step(&cursor);
         trace->complete = more == 0;
-        is_interrupted = cpu_signal_stub() ? pc == cpu_signal_stub() : unw_is_signal_frame(&cursor) > 0;
+        is_interrupted = unw_is_signal_frame(&cursor) > 0;
     }
+    return sp;
 }
 
 void backtrace_from_signal(struct backtrace *trace, void *context)
 {
     walk(trace, context, true);
-}
-
-void backtrace_from_saved(struct backtrace *trace, void *sp)
-{
-    ucontext_t context = {0};
-    frame_from_saved(&context, sp);
-    walk(trace, &context, false);
 }
 
 void backtrace_from_here(struct backtrace *trace)
@@ -121,134 +77,97 @@ void backtrace_from_here(struct backtrace *trace)
     walk(trace, &context, false);
 }
 
-static bool reaches_task_entry(const struct backtrace *trace)
+bool backtrace_reaches_task_entry(const struct backtrace *trace)
 {
     return trace->count >= 2 && trace->complete &&
            backtrace_function(trace->frames[trace->count - 2]) == (uintptr_t)task_fiber_main;
 }
 
-static bool walk_sleeper(struct backtrace *trace, struct sleeping_place place, uintptr_t frame_pointer)
+static uintptr_t walk_sleeper(struct backtrace *trace, struct sleeping_place place, uintptr_t frame_pointer)
 {
     ucontext_t context = {0};
     frame_from_registers(&context, place.pc, place.sp, frame_pointer);
-    walk(trace, &context, true);
-    return trace->count == trace->capacity || reaches_task_entry(trace);
+    return walk(trace, &context, true);
+}
+
+static bool is_as_long_as_can_be(const struct backtrace *trace)
+{
+    return trace->count == trace->capacity || backtrace_reaches_task_entry(trace);
 }
 
 void backtrace_from_sleeper(struct backtrace *trace, struct sleeping_place place, struct span stack)
 {
-    if (walk_sleeper(trace, place, 0) || !span_holds(stack, place.sp)) return;
-    /* A frame pointer points at the one before it, further up the stack. The right guess leads to the task's entry. */
-    uintptr_t end = (uintptr_t)min64((int64_t)stack.end, (int64_t)place.sp + FRAME_POINTER_REACH);
+    uintptr_t stuck_at = walk_sleeper(trace, place, 0);
+    if (is_as_long_as_can_be(trace) || !span_holds(stack, stuck_at)) return;
+    /* A frame pointer points just below a return address. The right guess leads to the task's entry. */
+    const uintptr_t *end = (void *)min64((int64_t)stack.end, (int64_t)stuck_at + FRAME_POINTER_REACH);
     int tries = 0;
-    for (uintptr_t slot = place.sp; slot < end && tries < FRAME_POINTER_TRIES; slot += sizeof slot) {
-        uintptr_t value = *(const uintptr_t *)slot;
-        if (value <= slot || value > stack.end) continue;
+    for (const uintptr_t *slot = (void *)stuck_at; slot + 1 < end && tries < FRAME_POINTER_TRIES; slot++) {
+        if (!slot[1] || backtrace_function(slot[1]) == slot[1]) continue;
         tries++;
-        if (walk_sleeper(trace, place, slot)) return;
+        walk_sleeper(trace, place, (uintptr_t)slot);
+        if (is_as_long_as_can_be(trace)) return;
     }
     walk_sleeper(trace, place, 0);
+}
+
+static bool has_shape(const uintptr_t *stack, size_t words, const struct shape *shape)
+{
+    if (shape->words != words) return false;
+    for (size_t i = 0; i < shape->mark_count; i++)
+        if (stack[shape->marks[i].word] != shape->frames[shape->marks[i].frame] + 1) return false;
+    return true;
+}
+
+/* Marks every word that holds one of the return addresses. A stale copy among them can only prevent a match. */
+static void learn_shape(const uintptr_t *stack, size_t words, const struct backtrace *trace)
+{
+    if (!trace->complete || trace->count > SHAPE_FRAMES_MOST || words > SHAPE_WORDS_MOST) return;
+    struct shape shape = {.words = words, .frame_count = trace->count};
+    memcpy(shape.frames, trace->frames, trace->count * sizeof *trace->frames);
+    size_t found_in_order = 0;
+    for (size_t word = 0; word < words; word++) {
+        size_t frame = 0;
+        while (frame < trace->count && stack[word] != shape.frames[frame] + 1) frame++;
+        if (frame == trace->count) continue;
+        if (shape.mark_count == SHAPE_MARKS_MOST) return;
+        shape.marks[shape.mark_count].word = (uint16_t)word;
+        shape.marks[shape.mark_count++].frame = (uint16_t)frame;
+        found_in_order += found_in_order < trace->count && shape.frames[frame] == shape.frames[found_in_order];
+    }
+    if (found_in_order == trace->count) shapes[shapes_learned++ % SHAPES] = shape;
+}
+
+void backtrace_from_saved(struct backtrace *trace, void *sp, struct span stack)
+{
+    /* Outside its stack, the task waits in a coroutine of the program's. */
+    size_t words = span_holds(stack, (uintptr_t)sp) ? (stack.end - (uintptr_t)sp) / sizeof(uintptr_t) : 0;
+    for (size_t i = 0; i < shapes_learned && i < SHAPES; i++) {
+        if (shapes[i].frame_count > trace->capacity || !has_shape(sp, words, &shapes[i])) continue;
+        trace->count = shapes[i].frame_count;
+        trace->complete = true;
+        memcpy(trace->frames, shapes[i].frames, trace->count * sizeof *trace->frames);
+        return;
+    }
+    ucontext_t context = {0};
+    frame_from_saved(&context, sp);
+    walk(trace, &context, false);
+    learn_shape(sp, words, trace);
 }
 
 uintptr_t backtrace_function(uintptr_t address)
 {
     unw_proc_info_t info;
-    return stuck || unw_get_proc_info_by_ip(unw_local_addr_space, address, &info, NULL) ? address : info.start_ip;
+    if (!backtraces_can_be_had() || unw_get_proc_info_by_ip(unw_local_addr_space, address, &info, NULL)) return address;
+    return info.start_ip;
 }
 
-/* ---- Printing ---- */
-
-static void look_up_now(void *arg)
+uint64_t backtrace_place(const struct backtrace *trace, bool by_function)
 {
-    struct symbol *symbol = arg;
-    symbol->module = os_module_locate(symbol->address, &symbol->in_file);
-    int error = unw_get_accessors(unw_local_addr_space)
-                    ->get_proc_name(unw_local_addr_space, symbol->address, symbol->name, sizeof symbol->name,
-                                    &symbol->offset, NULL);
-    /* In a stripped library the nearest name is some other function's. */
-    uintptr_t function = backtrace_function(symbol->address);
-    if ((error && error != -UNW_ENOMEM) || (function != symbol->address && symbol->address - symbol->offset < function))
-        symbol->name[0] = 0;
-}
-
-/* A look-up reads the module's file, so the latest are kept. */
-static const struct symbol *look_up(uintptr_t address)
-{
-    struct symbol *symbol = &symbols[hash_bits(address, CACHE_BITS)];
-    if (symbol->address == address) return symbol;
-    *symbol = (struct symbol){.address = address};
-    if (!unwinder_try(look_up_now, symbol)) symbol->name[0] = 0;
-    return symbol;
-}
-
-static void print_frame(struct output *out, uintptr_t address)
-{
-    const struct symbol *symbol = look_up(address);
-    if (symbol->name[0])
-        output_print(out, "    %s+%#lx", symbol->name, symbol->offset);
-    else
-        output_print(out, "    %#lx", address);
-    if (symbol->module) {
-        char kept[NAME_KEPT + 1], shown[NAME_SHOWN];
-        name_keep(kept, *symbol->module ? basename(symbol->module) : program_invocation_short_name);
-        name_show(shown, kept);
-        output_print(out, " (%s+%#lx)", shown, symbol->in_file);
+    uint64_t hash = trace->entry;
+    for (size_t i = 0; i < trace->count; i++) {
+        hash *= UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= (hash >> 32) + (by_function && !i ? backtrace_function(trace->frames[i]) : trace->frames[i]);
     }
-    output_print(out, "\n");
-}
-
-/* How often the first `*length` frames come in a row, for the length that covers the most. */
-static size_t find_cycle(const uintptr_t *frames, size_t count, size_t *length)
-{
-    size_t best = 1;
-    *length = 1;
-    for (size_t period = 1; period <= CYCLE_LONGEST && 3 * period <= count; period++) {
-        size_t same = period;
-        while (same < count && frames[same] == frames[same - period]) same++;
-        if (same / period < 3 || same / period * period <= best * *length) continue;
-        best = same / period;
-        *length = period;
-    }
-    return best;
-}
-
-/* Leaves out what lies inside the cede call that the task is in, and what lies below its entry function. */
-static struct backtrace without_runtime_frames(struct backtrace trace)
-{
-    enum { RUNTIME_FRAMES_MOST = 16 };
-    static const char *const below_entry[] = {"task_call", "cpu_call_scrubbed", "group_run_task"};
-    if (reaches_task_entry(&trace)) trace.count -= 2;
-    for (size_t i = 3; i-- && trace.count > 1;)
-        for (size_t j = 0; j < sizeof below_entry / sizeof *below_entry; j++)
-            if (trace.count > 1 && !strcmp(look_up(trace.frames[trace.count - 1])->name, below_entry[j])) trace.count--;
-    for (size_t i = 0; i < trace.count && i < RUNTIME_FRAMES_MOST; i++) {
-        const char *name = look_up(trace.frames[i])->name;
-        if (!strncmp(name, "cede_", strlen("cede_")))
-            return (struct backtrace){trace.frames + i, trace.count - i, 0, trace.complete};
-    }
-    return trace;
-}
-
-void backtrace_print(struct output *out, const struct backtrace *whole)
-{
-    if (!whole->count) {
-        output_print(out, stuck ? "    no backtrace: a stopped thread holds a lock that the unwinder needs\n"
-                                : "    no backtrace\n");
-        return;
-    }
-    struct backtrace trace = without_runtime_frames(*whole);
-    for (size_t at = 0, lines = 0, length; at < trace.count;) {
-        if (lines >= LINES_MOST && trace.count - at > LAST_LINES) {
-            output_print(out, "    ... %zu more frames\n", trace.count - at - LAST_LINES);
-            at = trace.count - LAST_LINES;
-        }
-        size_t repeats = find_cycle(trace.frames + at, trace.count - at, &length);
-        for (size_t i = 0; i < length; i++) print_frame(out, trace.frames[at + i]);
-        if (repeats > 1 && length == 1) output_print(out, "    ... that frame %zu more times\n", repeats - 1);
-        if (repeats > 1 && length > 1)
-            output_print(out, "    ... those %zu frames %zu more times\n", length, repeats - 1);
-        at += repeats * length;
-        lines += length + (repeats > 1);
-    }
-    if (whole->count == whole->capacity && !whole->complete) output_print(out, "    ... and more\n");
+    return hash;
 }

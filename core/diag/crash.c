@@ -20,7 +20,9 @@ static void begin_report(void *context)
 
 static void print_backtrace(void *context)
 {
-    struct backtrace trace = {os_map_sparse(FRAMES_MOST * sizeof(uintptr_t)), 0, FRAMES_MOST, false};
+    struct backtrace trace = {.frames = os_map_sparse(FRAMES_MOST * sizeof(uintptr_t)),
+                              .capacity = FRAMES_MOST,
+                              .entry = (uintptr_t)task_current()->fiber->fn};
     if (!trace.frames) return;
     backtrace_from_signal(&trace, context);
     backtrace_print(&out, &trace);
@@ -49,7 +51,7 @@ static void report_crash(int signal, siginfo_t *info, struct task *task, bool ov
         output_print(&out, ", at address %#lx", (uintptr_t)info->si_addr);
     output_print(&out, "\n");
     output_flush(&out); /* whatever becomes of the backtrace */
-    unwinder_run(print_backtrace, context);
+    backtraces_run(print_backtrace, context);
     output_flush(&out);
     inspect_end();
 }

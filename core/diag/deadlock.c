@@ -83,17 +83,28 @@ static enum verdict judge(void)
     bool others_may_act =
         sched.creating_thread || os_thread_count() != sched.ms + runtime_helper_threads() + PEEK(thread_count);
     for (struct stuck_thread *thread = threads; thread; thread = thread->next)
-        if (PEEK(thread->wait->result) != WAIT_PENDING) return ALIVE;
+        if (PEEK(thread->wait->result) != WAIT_PENDING) return UNSURE;
     if (others_may_act) return UNSURE;
     return tasks_visit(is_stuck, &witness) ? DEADLOCKED : ALIVE;
+}
+
+/* A channel's or a group's timer may fire and wake nobody, and then nothing would tell sysmon to look again. */
+static int64_t after_next_call_timer(int64_t now)
+{
+    int64_t next = CEDE_FOREVER;
+    FOR_EACH_P (p)
+        if (PEEK(p->call_timers.count)) next = min64(next, PEEK(p->call_timers.earliest));
+    return next > CEDE_FOREVER - FIRST_CHECK ? CEDE_FOREVER : max64(next, now) + FIRST_CHECK;
 }
 
 int64_t deadlock_check(bool busy, int64_t now)
 {
     static int64_t due, pause;
-    if (busy || !atomic_load(&thread_count) || any_timer_is_pending()) {
+    int64_t after_timer = after_next_call_timer(now);
+    bool is_suspect = !busy && atomic_load(&thread_count);
+    if (!is_suspect || after_timer != CEDE_FOREVER || any_timer_is_pending()) {
         due = 0;
-        return CEDE_FOREVER;
+        return is_suspect ? after_timer : CEDE_FOREVER;
     }
     /* Woken early, sysmon has been told of something new. */
     if (!due || now < due) {
@@ -122,7 +133,7 @@ static void flush_streams(void *unused)
 /* A parked task may hold a stream's lock. */
 static void flush_streams_if_free(void *unused)
 {
-    unwinder_try(flush_streams, unused);
+    watchdog_try(flush_streams, unused);
 }
 
 void deadlock_report_if_found(void)
@@ -130,14 +141,14 @@ void deadlock_report_if_found(void)
     static struct output out = {.fd = STDERR_FILENO};
     if (!atomic_load(&found)) return;
     inspect_begin(NULL, true);
-    unwinder_run(flush_streams_if_free, NULL);
-    unwinder_reset();
+    watchdog_run(flush_streams_if_free, NULL);
     output_print(&out, "cede: deadlock: every task and thread waits for ever, and nothing is left to wake one\n");
     for (struct stuck_thread *thread = threads; thread; thread = thread->next)
         output_print(&out, thread->wait->object ? "thread %d: waiting (%s) on %p\n" : "thread %d: waiting (%s)\n",
                      thread->tid, wait_reason_names[thread->wait->reason], thread->wait->object);
     dump_tasks(&out);
     output_flush(&out);
+    inspect_end();
     reporter_finish();
     _exit(2);
 }

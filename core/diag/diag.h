@@ -11,8 +11,10 @@ void diag_start(size_t tls_size);
 
 bool reporter_is_running(void);
 
-/* While a report reads other tasks, no stack may be unmapped and no name freed. */
+/* Whether a report is copying some task's name, so that none may be freed. That lasts only a moment. */
 bool inspect_is_going_on(void);
+
+/* While a report reads other tasks, no stack may be unmapped. */
 bool inspect_try_exclude(void);
 void inspect_allow(void);
 

@@ -7,7 +7,7 @@ enum { FRAMES_MOST = 256, LISTED_MOST = 5, FOLDS_BITS = 12, FOLDS_MOST = 1 << (F
 
 struct fold {
     size_t count;
-    uint64_t lowest_id, highest_id;
+    uint64_t place, lowest_id, highest_id;
     int64_t earliest, latest;
     struct snapshot listed[LISTED_MOST];
     struct backtrace trace;
@@ -68,15 +68,12 @@ static void print_folds(struct dump *dump)
 
 static bool is_alike(const struct fold *a, const struct fold *b)
 {
-    return a->listed->state == b->listed->state && a->listed->reason == b->listed->reason &&
-           a->trace.count == b->trace.count && !memcmp(a->frames, b->frames, a->trace.count * sizeof *a->frames);
+    return a->listed->state == b->listed->state && a->listed->reason == b->listed->reason && a->place == b->place;
 }
 
 static struct fold **find_fold(struct dump *dump, const struct fold *like)
 {
-    uint64_t hash = 0;
-    for (size_t i = 0; i < like->trace.count; i++) hash = hash * 31 + like->frames[i];
-    size_t slot = hash_bits(hash, FOLDS_BITS);
+    size_t slot = hash_bits(like->place, FOLDS_BITS);
     while (dump->index[slot] && !is_alike(dump->index[slot], like)) slot = (slot + 1) % (1 << FOLDS_BITS);
     return &dump->index[slot];
 }
@@ -98,10 +95,7 @@ static bool add_task(struct task *task, void *arg)
     scratch->count = 0;
     scratch->trace = (struct backtrace){.frames = scratch->frames, .capacity = FRAMES_MOST};
     if (!inspect_task(task, scratch->listed, &scratch->trace)) return true;
-    /* Tasks in one loop are stopped at different instructions, and belong together. */
-    enum task_state state = scratch->listed->state;
-    if (state == TASK_PREEMPTED && scratch->trace.count && dump->tasks >= LISTED_MOST)
-        scratch->frames[0] = backtrace_function(scratch->frames[0]);
+    scratch->place = backtrace_place(&scratch->trace, scratch->listed->state == TASK_PREEMPTED);
     struct fold **fold = find_fold(dump, scratch);
     if (!*fold) *fold = &dump->folds[dump->fold_count++];
     count_in(*fold, scratch->listed);
@@ -126,7 +120,7 @@ void dump_tasks(struct output *out)
         return;
     }
     dump->out = out;
-    unwinder_run(write_dump, dump);
+    backtraces_run(write_dump, dump);
     os_unmap(dump, sizeof *dump);
 }
 

@@ -16,12 +16,8 @@ struct sighting {
 static uint64_t places[PLACES_MOST];
 static size_t place_count;
 
-static bool is_new_place(const struct backtrace *trace, const struct snapshot *snapshot)
+static bool is_new_place(uint64_t place)
 {
-    /* The innermost frame counts by its function, since a loop is found at a different instruction each time. */
-    uint64_t place = trace->count ? snapshot->state : snapshot->id;
-    for (size_t i = 0; i < trace->count; i++)
-        place = place * 31 + (i ? trace->frames[i] : backtrace_function(trace->frames[i]));
     for (size_t i = 0; i < place_count; i++)
         if (places[i] == place) return false;
     if (place_count == PLACES_MOST) return false;
@@ -37,14 +33,14 @@ static void report_hog(void *arg)
     uintptr_t frames[FRAMES_MOST];
     struct backtrace trace = {.frames = frames, .capacity = FRAMES_MOST};
     if (!inspect_task(sighting->task, &snapshot, &trace) || PEEK(sighting->m->turn) != sighting->m->hog.turn) return;
-    if ((snapshot.state != TASK_RUNNING && snapshot.state != TASK_BLOCKED) || !is_new_place(&trace, &snapshot)) return;
+    if (snapshot.state != TASK_RUNNING && snapshot.state != TASK_BLOCKED) return;
+    if (!is_new_place(backtrace_place(&trace, true))) return;
     output_print(out, "cede: hog: ");
     output_task(out, snapshot.id, snapshot.name);
     output_print(out, snapshot.state == TASK_BLOCKED ? " has blocked its thread for " : " has held its P for ");
     output_duration(out, sighting->duration);
     output_print(out, "\n");
     backtrace_print(out, &trace);
-    output_flush(out);
 }
 
 void hogs_look(int64_t now)
@@ -58,9 +54,11 @@ void hogs_look(int64_t now)
             m->hog = (struct hog_watch){turn, now, false};
         } else if (!m->hog.looked_at && now - m->hog.since >= settings.hog_report) {
             m->hog.looked_at = true;
+            struct sighting sighting = {{.fd = STDERR_FILENO}, task, m, now - m->hog.since};
             inspect_begin(NULL, false);
-            unwinder_run(report_hog, &(struct sighting){{.fd = STDERR_FILENO}, task, m, now - m->hog.since});
+            backtraces_run(report_hog, &sighting);
             inspect_end();
+            output_flush(&sighting.out); /* afterwards, so that a full stderr holds up no other report */
         }
     }
 }

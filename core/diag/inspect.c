@@ -12,7 +12,7 @@ enum { TRIES = 4 };
 enum { NOBODY, INSPECTOR, TRIMMER };
 enum { SAMPLE_NONE, SAMPLE_WANTED, SAMPLE_TAKEN, SAMPLE_OFFERED };
 
-static atomic_int owner;
+static atomic_int owner, names_being_read;
 static void *own_context;
 
 static struct {
@@ -30,7 +30,16 @@ static bool try_own(int who)
 bool inspect_is_going_on(void)
 {
     atomic_thread_fence(memory_order_seq_cst);
-    return PEEK(owner) == INSPECTOR;
+    return LOAD_ACQUIRE(names_being_read);
+}
+
+/* A task that ends clears its name and then asks the above, so one of the two sides sees the other. */
+static void read_name(struct task *task, char kept[NAME_KEPT + 1])
+{
+    atomic_fetch_add(&names_being_read, 1);
+    atomic_thread_fence(memory_order_seq_cst);
+    name_keep(kept, GLIMPSE(task->name));
+    atomic_fetch_sub(&names_being_read, 1);
 }
 
 bool inspect_try_exclude(void)
@@ -51,7 +60,6 @@ void inspect_begin(void *context, bool urgent)
         thread_pause(100 * CEDE_US);
     atomic_store(&owner, INSPECTOR);
     own_context = context;
-    unwinder_reset();
 }
 
 void inspect_end(void)
@@ -66,14 +74,14 @@ static bool change_sample(unsigned from, unsigned to)
 
 bool inspect_on_signal(struct task *task, void *context)
 {
-    if (unwinder_on_signal(context)) return true;
+    if (watchdog_on_signal(context)) return true;
     if (!task || PEEK(sample.task) != task || !change_sample(SAMPLE_WANTED, SAMPLE_TAKEN)) return false;
     sample.context = context;
     if (!change_sample(SAMPLE_TAKEN, SAMPLE_OFFERED)) return false;
     os_futex_wake(&sample.state);
     /* Not for ever: this thread may hold a lock that the unwinder needs. */
     for (int64_t until = os_now() + SAMPLE_WAIT; PEEK(sample.state) == SAMPLE_OFFERED && PEEK(sample.task) == task;)
-        if (!os_futex_wait(&sample.state, SAMPLE_OFFERED, until)) break;
+        if (!os_futex_wait(&sample.state, SAMPLE_OFFERED, until)) change_sample(SAMPLE_OFFERED, SAMPLE_NONE);
     return false;
 }
 
@@ -91,10 +99,10 @@ static bool trace_running(struct task *task, struct m *m, struct backtrace *trac
         os_futex_wait(&sample.state, state, os_now() + CEDE_MS);
     }
     if (state == SAMPLE_OFFERED) backtrace_from_signal(trace, sample.context);
-    atomic_store(&sample.state, SAMPLE_NONE);
+    bool waited = atomic_exchange(&sample.state, SAMPLE_NONE) == SAMPLE_OFFERED;
     os_futex_wake(&sample.state);
     os_urge_timer_delete(timer);
-    return state == SAMPLE_OFFERED;
+    return state == SAMPLE_OFFERED && waited;
 }
 
 static void describe(struct task *task, struct fiber *fiber, struct m *m, struct snapshot *snapshot)
@@ -123,14 +131,18 @@ static void describe(struct task *task, struct fiber *fiber, struct m *m, struct
 static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, void *sp, struct backtrace *trace)
 {
     void *frame = GLIMPSE(fiber->signal_frame);
+    trace->entry = (uintptr_t)GLIMPSE(fiber->fn);
+    trace->is_in_cede_call = !frame && (sp || GLIMPSE(m->asleep) || GLIMPSE(fiber->wait));
+    trace->count = trace->complete = 0;
+    if (!backtraces_can_be_had()) return true;
     if (task == task_current()) {
+        trace->is_in_cede_call = !own_context;
         own_context ? backtrace_from_signal(trace, own_context) : backtrace_from_here(trace);
     } else if (frame) {
         backtrace_from_signal(trace, frame);
         return GLIMPSE(fiber->signal_frame) == frame;
     } else if (sp) {
-        void *copy = GLIMPSE(fiber->packed_copy); /* which serves as far as the frames need no frame pointer */
-        backtrace_from_saved(trace, copy ? copy : sp);
+        backtrace_from_saved(trace, sp, fiber_stack(fiber));
         return PEEK(fiber->sp) == sp;
     } else {
         struct sleeping_place place = os_thread_place(m->tid);
@@ -150,8 +162,8 @@ static bool read_task(struct task *task, struct snapshot *snapshot, struct backt
     struct fiber *fiber = __atomic_load_n(&task->fiber, __ATOMIC_ACQUIRE);
     if (!started) {
         snapshot->state = TASK_NEW;
-        if (trace) trace->frames[0] = (uintptr_t)fn;
-        if (trace) trace->count = trace->complete = 1;
+        if (trace)
+            *trace = (struct backtrace){trace->frames, 0, trace->capacity, .complete = true, .entry = (uintptr_t)fn};
         return true;
     }
     struct m *m = GLIMPSE(task->m);
@@ -168,11 +180,11 @@ bool inspect_task(struct task *task, struct snapshot *snapshot, struct backtrace
     bool held_still = false;
     for (int i = 0; i < TRIES && !held_still; i++) {
         *snapshot = (struct snapshot){.id = id, .state = TASK_RUNNING};
-        name_keep(snapshot->name, GLIMPSE(task->name));
+        read_name(task, snapshot->name);
         held_still = read_task(task, snapshot, trace);
         if (!id || GLIMPSE(task->id) != id) return false;
     }
-    if (trace && !held_still) trace->count = 0;
+    if (trace && !held_still) trace->count = trace->complete = 0;
     return true;
 }
 

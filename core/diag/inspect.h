@@ -5,37 +5,52 @@
 #include "core/diag/output.h"
 #include "core/wait.h"
 
-/* ---- backtrace.c ---- */
+/* ---- watchdog.c ---- */
+
+/* Calls fn, with no signal open but the watchdog's. */
+void watchdog_run(void (*fn)(void *), void *arg);
+
+/* Under watchdog_run: makes a call that may block on a lock. False if it did so for good, and was abandoned. */
+bool watchdog_try(void (*call)(void *), void *arg);
+
+/* For the SIGURG handler. True if this thread is inside watchdog_run, which it may leave by a jump. */
+bool watchdog_on_signal(void *context);
+
+/* ---- backtrace.c, backtrace_text.c ---- */
 
 struct backtrace {
     uintptr_t *frames; /* each an address inside the instruction that is running or calling */
     size_t count, capacity;
-    bool complete; /* it reaches the outermost frame */
+    bool complete;        /* it reaches the outermost frame */
+    bool is_in_cede_call; /* so the innermost frames are the runtime's, and of no interest */
+    uintptr_t entry;      /* the task's function */
 };
 
-/* Calls fn, which may use the functions below, under a watchdog. If libunwind needs a lock that is held for good,
- * backtraces are empty and frames have no names until unwinder_reset. */
-void unwinder_run(void (*fn)(void *), void *arg);
-void unwinder_reset(void);
+/* During an inspection: calls fn, which may use the functions below, under the watchdog. */
+void backtraces_run(void (*fn)(void *), void *arg);
 
-/* Under unwinder_run: makes a call that may block on a lock, and abandons it if it does so for good. */
-bool unwinder_try(void (*call)(void *), void *arg);
+void symbols_forget(void);
 
-/* For the SIGURG handler. True if this thread is inside unwinder_run, which it may leave by a jump. */
-bool unwinder_on_signal(void *context);
+/* False if the loader's lock is held for good. Backtraces are then empty. */
+bool backtraces_can_be_had(void);
 
 void backtrace_from_signal(struct backtrace *trace, void *context);
-void backtrace_from_saved(struct backtrace *trace, void *sp);
+void backtrace_from_saved(struct backtrace *trace, void *sp, struct span stack);
 void backtrace_from_here(struct backtrace *trace);
 
 /* `stack` bounds the search for the frame pointer, which the kernel does not tell. */
 void backtrace_from_sleeper(struct backtrace *trace, struct sleeping_place place, struct span stack);
 
-/* Writes a line a frame, without the runtime's own, and with recursion folded. */
-void backtrace_print(struct output *out, const struct backtrace *trace);
+bool backtrace_reaches_task_entry(const struct backtrace *trace);
 
-/* The start of the function that holds the address. */
+/* The start of the function that holds the address; the address itself if there is none. */
 uintptr_t backtrace_function(uintptr_t address);
+
+/* A hash of the whole. Tasks in one loop are found at different instructions; with `by_function` those count as one. */
+uint64_t backtrace_place(const struct backtrace *trace, bool by_function);
+
+/* Writes a line a frame. */
+void backtrace_print(struct output *out, const struct backtrace *trace);
 
 /* ---- inspect.c ---- */
 
@@ -57,10 +72,10 @@ struct snapshot {
 void inspect_begin(void *context, bool urgent);
 void inspect_end(void);
 
-/* False if the task has ended. With a trace to fill, call it under unwinder_run. */
+/* False if the task has ended. With a trace to fill, call it under backtraces_run. */
 bool inspect_task(struct task *task, struct snapshot *snapshot, struct backtrace *trace);
 
-/* "running", or "waiting on chan receive". */
+/* "running", or "waiting (chan receive)". */
 void snapshot_print_state(struct output *out, const struct snapshot *snapshot);
 
 /* ---- dump.c, crash.c, hogs.c, schedtrace.c, deadlock.c ---- */

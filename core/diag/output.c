@@ -41,9 +41,8 @@ void output_print(struct output *out, const char *format, ...)
 
 void output_task(struct output *out, uint64_t id, const char *name)
 {
-    char kept[NAME_KEPT + 1], shown[NAME_SHOWN];
-    name_keep(kept, name);
-    name_show(shown, kept);
+    char shown[NAME_SHOWN];
+    name_show(shown, name);
     output_print(out, *shown ? "task %lu \"%s\"" : "task %lu", id, shown);
 }
 
@@ -79,8 +78,10 @@ static size_t harmless_length(const unsigned char *text)
     return is_character && !reshapes_lines ? length : 0;
 }
 
-void name_show(char shown[NAME_SHOWN], const char *kept)
+void name_show(char shown[NAME_SHOWN], const char *name)
 {
+    char kept[NAME_KEPT + 1];
+    name_keep(kept, name);
     for (const unsigned char *text = (const unsigned char *)kept; *text;) {
         size_t length = harmless_length(text);
         if (length)

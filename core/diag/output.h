@@ -24,6 +24,5 @@ void output_duration(struct output *out, int64_t ns);
 /* Copies the start of a name, which may be null. */
 void name_keep(char kept[NAME_KEPT + 1], const char *name);
 
-/* Makes a kept name safe to show: a quote, a backslash, a control character or a byte that is not UTF-8 becomes \xNN.
- */
-void name_show(char shown[NAME_SHOWN], const char *kept);
+/* The same, safe to show: a quote, a backslash, a control character or a byte that is not UTF-8 becomes \xNN. */
+void name_show(char shown[NAME_SHOWN], const char *name);

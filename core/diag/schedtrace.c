@@ -43,7 +43,10 @@ static void print_ps_and_ms(struct output *out)
 static bool print_task(struct task *task, void *out)
 {
     struct snapshot snapshot;
-    if (!inspect_task(task, &snapshot, NULL)) return true;
+    inspect_begin(NULL, false); /* task by task, so that a full stderr holds up no other report */
+    bool is_alive = inspect_task(task, &snapshot, NULL);
+    inspect_end();
+    if (!is_alive) return true;
     char name[NAME_SHOWN];
     name_show(name, snapshot.name);
     output_print(out, "  G%lu: status=", snapshot.id);
@@ -60,8 +63,8 @@ void schedtrace_print(int64_t elapsed)
     cede_stats stats;
     cede_read_stats(&stats);
     int idle = PEEK(sched.idle_count);
-    bool needs_spinner =
-        !idle && stats.queued_global + stats.queued_local; /* work waits, and no P is free to look for it */
+    /* Work waits, and no P is free to look for it. */
+    bool needs_spinner = !idle && stats.queued_global + stats.queued_local;
     output_print(&out,
                  "SCHED %ldms: gomaxprocs=%lu idleprocs=%d threads=%lu spinningthreads=%d needspinning=%d "
                  "idlethreads=%d runqueue=%lu [",
@@ -72,9 +75,7 @@ void schedtrace_print(int64_t elapsed)
     if (settings.sched_detail) {
         print_counters(&out, &stats);
         print_ps_and_ms(&out);
-        inspect_begin(NULL, false);
         tasks_visit(print_task, &out);
-        inspect_end();
     }
     output_flush(&out);
 }
