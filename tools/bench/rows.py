@@ -102,5 +102,7 @@ ROWS = [
     Row("lua 16", "per_second", "jobs per second", keeps_throughput(0.97)),
     Row("threads 10000", "threads", "peak, movable, 200 µs slice", Target(most=lambda procs: procs + 6)),
     Row("spin", "ms", "4 tasks that compute", speeds_up(1.9), (GO,), only_procs=2),
+    Row("dump", "ms", "a dump of 100,000 parked tasks", Target(most=2000), only_procs=1),
+    Row("trace", "added_ns", "added to a switch by CEDE_TRACE", Target(most=50), only_procs=1),
     Row("idle", "switches", "context switches in 2 s", Target(most=5), (GO,)),
 ]

@@ -12,6 +12,7 @@ extern const struct workload select_workloads[];
 extern const struct workload http_workloads[];
 extern const struct workload preemption_workloads[];
 extern const struct workload footprint_workloads[];
+extern const struct workload diagnostic_workloads[];
 
 cede_chan *must_make_channel(size_t elem_size, size_t capacity);
 
