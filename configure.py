@@ -222,6 +222,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--build-dir", metavar="DIR", type=folder_name,
                         help="build in DIR, and write DIR/build.ninja for `ninja -f`")
     parser.add_argument("--debug", action="store_true", help="check the runtime's own invariants as it runs")
+    parser.add_argument("--race-seed", metavar="N", type=int, help="for tests: dawdle at the scheduler's race points")
     parser.add_argument("--sanitize", type=str.lower, choices=["undefined"], help="build with this sanitizer")
     parser.add_argument("--werror", action="store_true", help="make warnings errors")
     options = parser.parse_args()
@@ -254,6 +255,8 @@ def main() -> None:
     flags = ["-O2 -g -Wall -Wextra -pthread -D_GNU_SOURCE -I. -Icore/include"]
     if options.debug:
         flags.append("-DCEDE_CHECKED")
+    if options.race_seed is not None:
+        flags.append(f"-DCEDE_RACE_SEED={options.race_seed % 2**32}")
     if options.sanitize:
         flags.append(f"-fsanitize={options.sanitize} -fno-sanitize-recover=all")
     if options.werror:

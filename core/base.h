@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "cede.h"
+#include "core/race_point.h"
 #include "core/report.h"
 #include "platform/platform.h"
 

@@ -47,6 +47,7 @@ void m_await_gift(struct m *m)
         if (!must_sleep) break;
         await_wakeup(m, CEDE_FOREVER);
         /* The kernel may have been slow to run this thread, and the P been borrowed meanwhile. */
+        race_point();
         POKE(m->at_the_door, false);
         fence_light();
         if (!(LOAD_ACQUIRE(m->notice) & NOTICE_P_IN_DOUBT)) break;
@@ -134,6 +135,7 @@ static struct p *watch(bool *needless)
     BUMP(sched.watchers, 1);
     sched_unlock();
     watch_collect(true, &woken);
+    race_point();
     sched_lock();
     BUMP(sched.watchers, -1);
     sched_add_woken(&woken);

@@ -23,6 +23,7 @@ void sched_unlock(void)
     sched.ring_watcher = sched.wake_sysmon = sched.wake_spawner = false;
     lock_release(&sched.lock);
 
+    race_point();
     for (struct m *m = to_wake, *next; m; m = next) {
         next = m->next_to_wake;
         STORE_RELEASE(m->wakeup, true);

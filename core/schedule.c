@@ -91,6 +91,7 @@ static void go_idle(struct m *m)
     p_detach(p);
     p_make_idle(p);
     /* A push that found this P still searching woke nobody. */
+    race_point();
     if (!PEEK(sched.searching) && steal_any_queued() && (p = p_take_idle()))
         p_attach(p, m);
     else
@@ -145,6 +146,7 @@ static void run(struct m *m, struct task *task)
     struct fiber *fiber = task->fiber;
     void *sp;
     for (unsigned steps = 0; !(sp = fiber_claim(fiber));) spin_step(&steps);
+    race_point();
     if (PEEK(fiber->packed)) pack_restore(fiber);
     if (!PEEK(fiber->guarded) && !guard_lend(fiber)) {
         REPORT_ONCE("tasks wait for a stack guard: the process has run out of mappings; raise vm.max_map_count");

@@ -43,6 +43,7 @@ static size_t half_of(struct task_list *list)
 
 static bool steal_half(struct p *thief, struct runq *victim, bool next_too)
 {
+    race_point();
     struct task_list woken = {0}, ready = {0};
     lock_acquire(&victim->lock);
     if (next_too && runq_length(victim) == 1) runq_demote_next(victim);
@@ -53,6 +54,7 @@ static bool steal_half(struct p *thief, struct runq *victim, bool next_too)
     list_move(&ready, oldest, half_of(oldest));
     lock_release(&victim->lock);
     if (!woken.head && !ready.head) return false;
+    race_point();
     runq_fill(&thief->runq, &thief->runq.woken, &woken, SIZE_MAX);
     runq_fill(&thief->runq, &thief->runq.ready, &ready, SIZE_MAX);
     BUMP(thief->steals, 1);

@@ -35,6 +35,7 @@ ALWAYS_INLINE void suspend_for(struct task *self, struct task *next)
 
 void task_suspend(struct task *self, bool yielding)
 {
+    race_point();
     struct task *next = pick_quickly(task_p(self), yielding ? self : NULL);
     if (UNLIKELY(next == self))
         STORE_RELEASE(self->m->turn, PEEK(self->m->turn) + 1);

@@ -69,8 +69,10 @@ void *m_main(void *arg)
     m->tid = os_thread_id();
     m->storage = os_thread_storage(__builtin_frame_address(0));
     m->exceptions_offset = __cxa_get_globals ? cpu_tls_offset(__cxa_get_globals()) : 0;
+    race_point();
     serve(m);
 
+    race_point();
     sched_lock();
     struct p *p = PEEK(m->p);
     if (p) {

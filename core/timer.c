@@ -75,6 +75,7 @@ static void add_and_unlock(struct timer_heap *heap, struct timer *timer, int64_t
     put_in(heap, timer, deadline);
     bool is_earliest = timer->index == 0;
     lock_release(&heap->lock);
+    race_point();
     if (!is_earliest) return;
     atomic_thread_fence(memory_order_seq_cst); /* whoever clears the alarm sees this timer, or this sees it cleared */
     alarm_bring_forward(&timer_alarm, deadline);

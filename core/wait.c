@@ -78,6 +78,7 @@ int wait_park_slow(struct wait *wait, struct task *self)
 
 void wait_wake_slow(struct wait *wait)
 {
+    race_point();
     if (wait->task) {
         struct task_list woken = {0};
         wait_sample(wait, 1, os_now());

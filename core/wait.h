@@ -146,6 +146,7 @@ ALWAYS_INLINE void wait_wake(struct wait *wait, struct task *self)
         p->wakes = 0;
         wait_sample(wait, WAKES_PER_SAMPLE, os_now());
     }
+    race_point();
     __builtin_prefetch(wait->task->fiber, 1);
     if (TRACING) trace_wake(p, wait->task);
     runq_push_next(&p->runq, wait->task);

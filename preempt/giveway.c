@@ -74,6 +74,7 @@ static void give_way(struct task *task, enum cause cause, bool keep_thread)
         m_await_gift(task->m);
     } else {
         sched_unlock();
+        race_point();
         task_suspend_to_scheduler(task);
     }
     if (cause != BY_YIELD) stats_note_delay(task_p(task), stopped_at, 1);
@@ -81,6 +82,7 @@ static void give_way(struct task *task, enum cause cause, bool keep_thread)
 
 void preempt_heed(struct task *task, bool is_yield_point)
 {
+    race_point();
     bool may_stop = !PEEK(task->off_depth);
     bool keep_thread = !is_yield_point || !may_stop || task_is_pinned(task);
     if (LOAD_ACQUIRE(task->m->notice) & NOTICE_P_IN_DOUBT) give_way(task, BY_LOSS, keep_thread);

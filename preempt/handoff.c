@@ -22,8 +22,10 @@ static struct task *hold_outside(struct p *p, bool even_in_section)
     uint64_t turn = LOAD_ACQUIRE(m->turn);
     struct task *task = PEEK(m->task);
     if (!task || turn != p->turn.number || !is_outside(m, task)) return NULL;
+    race_point();
     atomic_fetch_or(&m->notice, NOTICE_P_IN_DOUBT);
     os_fence_heavy();
+    race_point();
     /* If the turn has changed, `task` may be outside the runtime on some other M. */
     if (is_outside(m, task) && (even_in_section || !PEEK(task->off_depth)) && LOAD_ACQUIRE(m->turn) == turn)
         return task;
@@ -34,6 +36,7 @@ static struct task *hold_outside(struct p *p, bool even_in_section)
 static void set_adrift(struct p *p)
 {
     struct m *m = PEEK(p->m);
+    race_point();
     request_attention(true);
     p_detach(p);
     request_signal_on_tick(m);

@@ -50,6 +50,7 @@ static bool signal_now(struct m *m)
     if (PEEK(m->gate) != open || !may_signal() || !atomic_compare_exchange_strong(&m->gate, &open, GATE_SENDING))
         return false;
     POKE(m->signal_sent, true);
+    race_point();
     bool sent = os_urge_now(m->tid) == 0;
     STORE_RELEASE(m->gate, GATE_OPEN);
     return sent;

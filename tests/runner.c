@@ -13,6 +13,7 @@
 
 #include "cede.h"
 #include "tests/child.h"
+#include "tests/without.h"
 
 enum { DEFAULT_SECONDS = 30, EXIT_USAGE = 2, EXIT_SKIPPED = 77, LINE_SIZE = 256 };
 
@@ -31,7 +32,7 @@ struct options {
     char **filters; /* ends with a null */
 };
 
-static const char usage[] = "usage: cede-tests [--list] [--repeat N] [TEXT...]\n"
+static const char usage[] = "usage: cede-tests [--without FEATURE] [--list] [--repeat N] [TEXT...]\n"
                             "Runs the cases whose file/name contains any TEXT, or all of them.\n"
                             "Under an emulator, put its command in TEST_EMULATOR too.\n";
 
@@ -249,6 +250,12 @@ static void end_with_running_case(int number)
 
 int main(int argc, char **argv)
 {
+    if (argc > 2 && !strcmp(argv[1], "--without")) {
+        go_without(argv[2]);
+        argv[2] = argv[0];
+        execv("/proc/self/exe", argv + 2); /* the library probes some features as it is loaded */
+        err(1, "execv");
+    }
     struct options options = parse_options(argc, argv);
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     clear_cede_variables();

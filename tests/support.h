@@ -36,7 +36,8 @@ void limit_address_space_growth(int64_t bytes);
 #define UNLIMITED INT64_C(-1)
 
 /* From now on, in every thread, the system call does nothing and fails with `error`, or reports success for 0. It is
- * refused only when argument number `argument`, counted from 0, has this value. */
+ * refused only when argument number `argument`, counted from 0, has this value; or always, for ANY_ARGUMENTS. */
+#define ANY_ARGUMENTS (-1)
 void refuse_system_call(int number, int argument, uint32_t value, int error);
 
 /* ---- Waiting ---- */

@@ -41,12 +41,13 @@ SCENARIO(mutex, "handoffs")
 SCENARIO(pingpong, "trips")
 SCENARIO(spawn, "spawns")
 SCENARIO(yield, "yields")
+SCENARIO(check, "checks")
 
 TEST(nobody_starves_in_the_mix, .also_movable = true)
 {
     const char *out = pass("mix", 9);
     const char *kinds[] = {"\"rounds\":", "\"fills\":", "\"mallocs\":", "\"sleeps\":", "\"reads\":",
-                           "\"holds\":",  "\"trips\":", "\"spawns\":",  "\"yields\":"};
+                           "\"holds\":",  "\"trips\":", "\"spawns\":",  "\"yields\":", "\"checks\":"};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) assert_true(number_after(out, kinds[i]) > 0);
 }
 
@@ -160,7 +161,7 @@ TEST(bad_usage_exits_with_2_and_names_the_cause, .procs = -1)
     const char *cases[][2] = {
         {"cede-stress --hogs 0", "--hogs"},
         {"cede-stress --hogs 1.5", "'1.5'"},
-        {"cede-stress --hogs 99999999999999999999", "1 to 10000"},
+        {"cede-stress --hogs 109999999999999999999", "1 to 10000"},
         {"cede-stress --hogs", "requires an argument"},
         {"cede-stress --procs -1", "--procs"},
         {"cede-stress --duration 0", "--duration"},

@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "check.h"
 #include "tools/common/measure.h"
 
 #define FILL_BYTES ((size_t)256 << 20)
@@ -162,6 +163,15 @@ static void yield_hog(void *hog)
     }
 }
 
+static void check_hog(void *arg)
+{
+    struct hog *hog = arg;
+    for (;;) {
+        check_once((uint64_t)rand_r(&hog->seed));
+        count_step(hog);
+    }
+}
+
 const struct scenario scenarios[SCENARIOS] = {
     [LOOP] = {"loop", "a loop that makes no calls", "rounds", loop_hog, false},
     [MEMSET] = {"memset", "one memset of 256 MiB after another", "fills", memset_hog, false},
@@ -172,6 +182,7 @@ const struct scenario scenarios[SCENARIOS] = {
     [PINGPONG] = {"pingpong", "two tasks that wake each other through a channel", "trips", pingpong_hog, false},
     [SPAWN] = {"spawn", "a chain of tasks, each of which starts the next", "spawns", spawn_hog, false},
     [YIELD] = {"yield", "a loop around cede_yield", "yields", yield_hog, false},
+    [CHECK] = {"check", "pairs of tasks, one movable, that check their own results", "checks", check_hog, true},
     [MIX] = {"mix", "all of these together, in an order drawn from the seed", NULL, NULL, false},
 };
 

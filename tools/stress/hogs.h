@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Every scenario before MIX is also a kind of hog. */
-enum { LOOP, MEMSET, MALLOC, SLEEP, READ, MUTEX, PINGPONG, SPAWN, YIELD, MIX, SCENARIOS, KINDS = MIX };
+enum { LOOP, MEMSET, MALLOC, SLEEP, READ, MUTEX, PINGPONG, SPAWN, YIELD, CHECK, MIX, SCENARIOS, KINDS = MIX };
 
 /* On a cache line of its own, so that hogs on different Ps do not slow each other. */
 struct hog {
