@@ -1,7 +1,6 @@
 /* The runtime's own lock. It is held briefly, and only inside the runtime, so its holder is never preempted by cede.
  *
- * Order: a heap of call timers, the tree of groups, an object's lock (a channel, an fd, a bucket of the lot), a heap of
- * parked tasks, the scheduler's, a run queue's, a pool's, an alarm's.
+ * The order in which locks are taken is in docs/design.md.
  *
  * Release is a plain store, and the last access to the lock's memory. A sleeper that marks the word just before
  * that store is missed, so sleepers wake by themselves after a moment. */

@@ -45,7 +45,7 @@ SCENARIO(check, "checks")
 
 TEST(nobody_starves_in_the_mix, .also_movable = true)
 {
-    const char *out = pass("mix", 9);
+    const char *out = pass("mix", 10);
     const char *kinds[] = {"\"rounds\":", "\"fills\":", "\"mallocs\":", "\"sleeps\":", "\"reads\":",
                            "\"holds\":",  "\"trips\":", "\"spawns\":",  "\"yields\":", "\"checks\":"};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) assert_true(number_after(out, kinds[i]) > 0);

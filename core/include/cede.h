@@ -436,7 +436,8 @@ CEDE_API int cede_close(int fd);
  * A network is "tcp", "udp" (each with 4 or 6 after it for one IP version), "unix", "unixgram" or "unixpacket". An IP
  * address is "127.0.0.1:8080", "[::1]:8080" or "example.org:443", with a port in digits. With no host, ":8080", one
  * listens on every interface and dials this machine. A Unix address is a path, or "@name" in the abstract namespace.
- * Anything else is -EINVAL. The fds are ordinary ones, non-blocking and close-on-exec; TCP's have TCP_NODELAY. */
+ * Anything else is -EINVAL, and a zone that names no interface -ENODEV. The fds are ordinary ones, non-blocking and
+ * close-on-exec; TCP's have TCP_NODELAY. */
 
 /* Errors of name look-up, beyond any errno value: the name has no address; or there was no answer. */
 #define CEDE_ENOHOST 5001
@@ -445,7 +446,8 @@ CEDE_API int cede_close(int fd);
 /* Room for any address as text, with its terminating zero. */
 #define CEDE_ADDRESS_MAX 128
 
-/* Binds a socket, and listens if the network has connections. Port 0 picks a free one. Returns the fd. */
+/* Binds a socket, and listens if the network has connections. Port 0 picks a free one. Waits, and is cancellable, only
+ * to look up a name. Returns the fd. */
 CEDE_API int cede_listen(const char *network, const char *address);
 
 /* Waits for a connection to the address, trying each that a name has. Returns the fd, or -ETIMEDOUT. Cancellable. */
