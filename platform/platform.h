@@ -20,6 +20,7 @@
  *   cpu_tls_load32/64, _store32/64     a thread-local by its offset
  *   cpu_fp_modes(), cpu_set_fp_modes() the floating-point control bits
  *   cpu_signal_stub()                  where the trampoline returns to, if libunwind cannot be asked; else 0
+ *   CPU_HAS_QUICK_BACKTRACE            whether the trampoline may use unw_backtrace; if not, it uses libgcc's unwinder
  *   CPU_TLS_ABOVE_POINTER              whether thread-locals lie above the thread pointer
  * None of the thread-local accessors leaves a pointer to the thread's storage in a register, where it would make
  * every later point of a movable task look unsafe. */

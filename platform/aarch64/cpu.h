@@ -8,6 +8,10 @@
 
 #define CPU_TLS_ABOVE_POINTER 1
 
+/* Here libunwind opens files to look for .debug_frame, stops at signed return addresses, and may cache a leaf function
+ * as the outermost frame. */
+#define CPU_HAS_QUICK_BACKTRACE 0
+
 static inline void cpu_relax(void)
 {
     __asm__ volatile("isb" : : : "memory"); /* `yield` takes no time on most cores */
