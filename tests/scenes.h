@@ -17,6 +17,10 @@
 #define HOSTILE_NAME "a\"b\\c\nd\x1b[2J\xff%s\xe2\x80\xae é"
 #define HOSTILE_NAME_SHOWN "a\\x22b\\x5cc\\x0ad\\x1b[2J\\xff%s\\xe2\\x80\\xae é"
 
+/* For test_needs_native. */
+#define PLACE_OF_A_SLEEPER "a /proc that says where the program's own threads sleep"
+#define EXACT_THREAD_COUNT "a process with no threads but the program's"
+
 /* ---- Setting a scene ---- */
 
 /* Starts a task, movable if test_movable is set. */

@@ -29,6 +29,7 @@ static void lock_in_opposite_orders(void *unused)
 
 static struct child expect_deadlock(void (*scene)(void *), void *arg, const char *env)
 {
+    test_needs_native(EXACT_THREAD_COUNT);
     struct child child = play(scene, arg, env);
     assert_exited(&child, 2);
     assert_int_equal(count_occurrences(child.err, "cede: deadlock"), 1);
@@ -58,6 +59,7 @@ static void close_stderr_and_lock(void *unused)
 
 TEST(a_deadlock_ends_a_program_that_has_no_stderr, .procs = 1)
 {
+    test_needs_native(EXACT_THREAD_COUNT);
     struct child child = play(close_stderr_and_lock, NULL, NULL);
     assert_exited(&child, 2);
 }

@@ -116,9 +116,24 @@ static NAMED void park_locked(void *unused)
 
 TEST(a_task_that_waits_on_its_own_thread_has_a_backtrace)
 {
+    test_needs_native(PLACE_OF_A_SLEEPER);
     start_named("locked", park_locked, NULL);
     dump_that_matches("\"locked\": waiting \\(wait group\\).*, on thread [0-9]+\n" ANY_LINES FRAME("park_for_ever")
                           FRAME("park_locked") "\n");
+}
+
+static NAMED void receive_for_ever(void *channel)
+{
+    cede_chan_recv(channel, NULL, CEDE_FOREVER);
+    KEEP_FRAME();
+}
+
+TEST(a_packed_task_has_a_backtrace, .procs = 1)
+{
+    assert_int_equal(cede_go_with(receive_for_ever, cede_chan_new(0, 0), &(cede_opts){.packable = true}), 0);
+    dump_that_matches("waiting");
+    cede_sleep(700 * CEDE_MS); /* long enough to be packed */
+    assert_matches(dump_now(), "waiting \\(chan receive\\).*\n" ANY_LINES FRAME("receive_for_ever"));
 }
 
 static NAMED void wait_by_tail_call(void *unused)
@@ -257,6 +272,7 @@ static NAMED void poll_deeper(void *size)
 
 static void expect_blocked(cede_fn *fn, const char *pattern)
 {
+    test_needs_native(PLACE_OF_A_SLEEPER);
     assert_int_equal(pipe(pipe_ends), 0);
     start_named("raw", fn, (void *)300);
     dump_that_matches(pattern);
@@ -436,6 +452,7 @@ static void quit_amid_every_state(void *unused)
 
 TEST(sigquit_lists_every_task_and_ends_the_program)
 {
+    test_needs_native(PLACE_OF_A_SLEEPER);
     const char *settings[] = {NULL, "CEDE_DEBUG=asyncpreemptoff=1"};
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         struct child child = play(quit_amid_every_state, NULL, settings[i]);

@@ -44,6 +44,7 @@ static NAMED void block_elsewhere(void *unused)
 
 TEST(a_blocked_thread_is_named_once_for_each_place, .env = "CEDE_DEBUG=hogreport=20")
 {
+    test_needs_native(PLACE_OF_A_SLEEPER);
     assert_int_equal(pipe(pipe_ends), 0);
     for (int i = 0; i < 3; i++) start_named("one", block_here, NULL);
     await_stderr(HOG("one", "blocked its thread") ANY_LINES FRAME("block_here"));

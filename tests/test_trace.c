@@ -113,6 +113,7 @@ static void die_by(void *signal)
 
 TEST(a_trace_is_whole_after_sigquit_a_crash_or_a_deadlock, .procs = 1)
 {
+    test_needs_native(EXACT_THREAD_COUNT);
     int signals[] = {SIGQUIT, SIGSEGV, 0};
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         struct child child;

@@ -51,7 +51,7 @@ class Task:
         if self.fiber is not None and not int(self.fiber["base"]):
             raise gdb.GdbError("cede: this core file lacks the tasks' stacks, as gcore stops at their guards; "
                                "have the kernel write one, by SIGQUIT")
-        self.saved_sp = 0 if self.fiber is None else int(self.fiber["sp"])
+        self.saved_sp = 0 if self.fiber is None else int(self.fiber["packed_copy"]) or int(self.fiber["sp"])
         self.m = None if self.fiber is None or self.saved_sp else pointer("m", descriptor["m"])
 
     def thread(self) -> Any:

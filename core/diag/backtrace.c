@@ -60,7 +60,7 @@ static uintptr_t walk(struct backtrace *trace, void *context, bool is_interrupte
         trace->frames[trace->count++] = pc - !is_interrupted;
         more = unw_step(&cursor);
         trace->complete = more == 0;
-        is_interrupted = unw_is_signal_frame(&cursor) > 0;
+        is_interrupted = cpu_signal_stub() ? pc == cpu_signal_stub() : unw_is_signal_frame(&cursor) > 0;
     }
     return sp;
 }
@@ -140,7 +140,6 @@ static void learn_shape(const uintptr_t *stack, size_t words, const struct backt
 
 void backtrace_from_saved(struct backtrace *trace, void *sp, struct span stack)
 {
-    /* Outside its stack, the task waits in a coroutine of the program's. */
     size_t words = span_holds(stack, (uintptr_t)sp) ? (stack.end - (uintptr_t)sp) / sizeof(uintptr_t) : 0;
     for (size_t i = 0; i < shapes_learned && i < SHAPES; i++) {
         if (shapes[i].frame_count > trace->capacity || !has_shape(sp, words, &shapes[i])) continue;

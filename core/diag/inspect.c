@@ -142,7 +142,8 @@ static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, v
         backtrace_from_signal(trace, frame);
         return GLIMPSE(fiber->signal_frame) == frame;
     } else if (sp) {
-        backtrace_from_saved(trace, sp, fiber_stack(fiber));
+        void *copy = GLIMPSE(fiber->packed_copy); /* which serves as far as the frames need no frame pointer */
+        backtrace_from_saved(trace, copy ? copy : sp, task_is_packable(task) ? (struct span){0} : fiber_stack(fiber));
         return PEEK(fiber->sp) == sp;
     } else {
         struct sleeping_place place = os_thread_place(m->tid);

@@ -35,8 +35,10 @@ void symbols_forget(void);
 bool backtraces_can_be_had(void);
 
 void backtrace_from_signal(struct backtrace *trace, void *context);
-void backtrace_from_saved(struct backtrace *trace, void *sp, struct span stack);
 void backtrace_from_here(struct backtrace *trace);
+
+/* Only a context that lies in `stack` is compared with those unwound before, which reads it unchecked. */
+void backtrace_from_saved(struct backtrace *trace, void *sp, struct span stack);
 
 /* `stack` bounds the search for the frame pointer, which the kernel does not tell. */
 void backtrace_from_sleeper(struct backtrace *trace, struct sleeping_place place, struct span stack);
