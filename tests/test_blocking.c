@@ -31,6 +31,7 @@ TEST(an_unmarked_call_hands_its_p_off, .env = ENDLESS_SLICE)
 
 TEST(two_thousand_blocked_calls_overlap_and_their_threads_then_end)
 {
+    test_needs_native(MANY_TIMERS);
     expect_blocked_calls_to_overlap(2000, false);
     EVENTUALLY(status_field("Threads") <= IDLE_THREADS);
     EVENTUALLY(read_stats().threads == (uint64_t)status_field("Threads"));
@@ -68,14 +69,16 @@ static void wait_between_marks(uint64_t *random)
     wait_somehow(random);
     pid_t thread = gettid();
     cede_blocking_begin();
+    if (test_movable) thread = gettid(); /* outside the marks it may move at any instruction */
     cede_blocking_begin();
     wait_somehow(random);
     cede_blocking_end();
     wait_somehow(random);
+    assert_int_equal(gettid(), thread);
     errno = EDOM;
     cede_blocking_end();
     assert_int_equal(errno, EDOM);
-    assert_int_equal(gettid(), thread);
+    if (!test_movable) assert_int_equal(gettid(), thread);
 }
 
 TEST(marks_nest_and_keep_the_thread_through_every_wait, .also_movable = true, .env = SHORT_SLICE)

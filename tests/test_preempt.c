@@ -52,7 +52,6 @@ TEST(a_loop_that_keeps_nobody_waiting_is_left_alone, .also_movable = true, .env 
 TEST(movable_loops_share_a_few_threads, .env = SHORT_SLICE)
 {
     enum { LOOPS = 500 };
-    test_needs_native("threads that do not sleep while their code is translated, which looks like a blocking call");
     test_movable = true;
     struct spinners *spinners = spinners_start(LOOPS);
     for (int round = 0; round < 3; round++) {

@@ -15,7 +15,7 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
-#define GUARD (68 * KIB)
+#define GUARD (68 * KIB / (size_t)getpagesize() * (size_t)getpagesize())
 /* What the runtime may keep for itself at the top of a stack. */
 #define OVERHEAD (8 * KIB)
 

@@ -15,8 +15,8 @@
 static const char *pass(const char *scenario, int hogs)
 {
     char command[128];
-    snprintf(command, sizeof command, "cede-stress %s --json --hogs %d --duration 100ms --max-gap 5s %s", scenario,
-             hogs, test_movable ? "--movable" : "");
+    snprintf(command, sizeof command, "cede-stress %s --json --hogs %d --duration %dms --max-gap 5s %s", scenario, hogs,
+             test_emulator() ? 400 : 100, test_movable ? "--movable" : "");
     struct child child = run_built(command, NULL, 25);
     assert_exited(&child, 0);
     assert_int_equal(count_occurrences(child.out, "\"verdict\": \"ok\""), 1);
