@@ -223,7 +223,8 @@ def parse_options() -> argparse.Namespace:
                         help="build in DIR, and write DIR/build.ninja for `ninja -f`")
     parser.add_argument("--debug", action="store_true", help="check the runtime's own invariants as it runs")
     parser.add_argument("--race-seed", metavar="N", type=int, help="for tests: dawdle at the scheduler's race points")
-    parser.add_argument("--sanitize", type=str.lower, choices=["undefined"], help="build with this sanitizer")
+    parser.add_argument("--sanitize", type=str.lower, choices=["address", "thread", "undefined"],
+                        help="build with this sanitizer")
     parser.add_argument("--werror", action="store_true", help="make warnings errors")
     options = parser.parse_args()
     if options.cross and not options.cross.startswith(("x86_64-", "aarch64-")):
@@ -282,7 +283,8 @@ def main() -> None:
         "tool_prefix": f"{options.cross}-" if options.cross else "",
         "linker": "$cc",
         "flags": " ".join(flags),
-        "library_flags": LIBRARY_FLAGS,
+        # TSan cannot follow the asymmetric fences, so the library tells it of the order, as it does for users.
+        "library_flags": LIBRARY_FLAGS + (" -fno-sanitize=thread" if options.sanitize == "thread" else ""),
         "system_libs": SYSTEM_LIBS,
         "install_options": install_options(options),
     }

@@ -83,20 +83,34 @@ ALWAYS_INLINE int transfer(cede_chan *chan, void *elem, bool sending, int64_t de
     return result;
 }
 
+static NOINLINE int transfer_in_order(cede_chan *chan, void *elem, bool sending, int64_t deadline)
+{
+    order_release(chan_order_key(chan, sending));
+    checkers_ignore_begin();
+    int result = transfer(chan, elem, sending, deadline);
+    checkers_ignore_end();
+    if (!wait_was_cut_short(result)) order_acquire(chan_order_key(chan, !sending));
+    return result;
+}
+
 int cede_chan_send(cede_chan *chan, const void *elem, int64_t deadline)
 {
     if (UNLIKELY(!chan || (!elem && chan->elem_size))) return -EINVAL;
+    if (RACES_ARE_CHECKED) return transfer_in_order(chan, (void *)elem, true, deadline);
     return transfer(chan, (void *)elem, true, deadline);
 }
 
 int cede_chan_recv(cede_chan *chan, void *elem, int64_t deadline)
 {
     if (UNLIKELY(!chan)) return -EINVAL;
+    if (RACES_ARE_CHECKED) return transfer_in_order(chan, elem, false, deadline);
     return transfer(chan, elem, false, deadline);
 }
 
 int chan_close(cede_chan *chan, struct wake_batch *batch)
 {
+    order_release(chan_order_key(chan, true));
+    order_release(chan_order_key(chan, false));
     lock_acquire(&chan->lock);
     int result = chan->closed ? -EPIPE : 0;
     __atomic_store_n(&chan->closed, true, __ATOMIC_RELEASE);
@@ -125,7 +139,10 @@ cede_chan *cede_chan_ref(cede_chan *chan)
 
 void cede_chan_free(cede_chan *chan)
 {
-    if (!chan || atomic_fetch_sub(&chan->references, 1) > 1) return;
+    if (!chan) return;
+    order_release(&chan->references);
+    if (atomic_fetch_sub(&chan->references, 1) > 1) return;
+    order_acquire(&chan->references);
     if (chan->is_timer) cede_timer_reset(chan, CEDE_FOREVER);
     if (chan->receivers || chan->senders) report_fatal("cede_chan_free: the channel still has waiters");
     KEEPING_ERRNO(free(chan));

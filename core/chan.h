@@ -23,9 +23,17 @@ cede_chan *chan_new(size_t elem_size, size_t capacity, size_t extra);
 /* Inside the runtime. Returns 0, or -EPIPE if it was closed already. */
 int chan_close(cede_chan *chan, struct wake_batch *batch);
 
+/* For TSan, an operation releases its own side's key and acquires the other's. Closing releases both. */
+static inline void *chan_order_key(cede_chan *chan, bool sending)
+{
+    return sending ? &chan->senders : &chan->receivers;
+}
+
 static inline bool chan_is_closed(cede_chan *chan)
 {
-    return __atomic_load_n(&chan->closed, __ATOMIC_ACQUIRE);
+    bool closed = __atomic_load_n(&chan->closed, __ATOMIC_ACQUIRE);
+    if (closed) order_acquire(chan_order_key(chan, true));
+    return closed;
 }
 
 /* Whether a cancellable call with this deadline must fail. `self` may be null. */

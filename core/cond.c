@@ -37,6 +37,7 @@ int cede_cond_wait(cede_cond *cond, cede_mutex *mutex, int64_t deadline)
     struct task *self = runtime_enter(false); /* it is about to give way in any case, and without the mutex */
     int result = wait_unlocked(cond, mutex, self, deadline);
     runtime_leave(self);
+    if (!result) order_acquire(cond);
     cede_mutex_lock(mutex);
     return result;
 }
@@ -44,6 +45,7 @@ int cede_cond_wait(cede_cond *cond, cede_mutex *mutex, int64_t deadline)
 static void wake(cede_cond *cond, size_t most)
 {
     if (!PEEK(*has_waiters(cond))) return;
+    order_release(cond);
     struct task *self = runtime_enter(false);
     uintptr_t key = lot_key(cond, LOT_COND);
     struct wake_batch batch = {0};

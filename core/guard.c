@@ -17,7 +17,8 @@ static size_t lent;
 
 void guards_init(void)
 {
-    light_guards_work = os_has_light_guards();
+    /* A search for leaks reads all that /proc shows as readable. */
+    light_guards_work = !(checkers & (CHECKER_LEAK | CHECKER_VALGRIND)) && os_has_light_guards();
 }
 
 bool guard_install_lasting(char *base)

@@ -121,6 +121,7 @@ void(cede_mutex_lock)(cede_mutex *mutex)
 {
     runtime_checkpoint();
     if (UNLIKELY(!try_take(mutex))) lock_contended(mutex);
+    order_acquire(word(mutex)); /* the key that TSan gives the atomics of the inline paths */
 }
 
 /* The mutex may be touched only if it has a waiter, which shows that it still exists. */
@@ -152,6 +153,7 @@ static bool has_waiter_to_wake(cede_mutex *mutex)
 static void release(cede_mutex *mutex, const char *call)
 {
     if (UNLIKELY(!PEEK(*word(mutex)))) report_fatal("%s: the mutex is not locked", call);
+    order_release(word(mutex));
     STORE_RELEASE(*word(mutex), 0);
 }
 
@@ -177,16 +179,24 @@ void(cede_mutex_unlock)(cede_mutex *mutex)
 
 int cede_mutex_trylock(cede_mutex *mutex)
 {
-    return try_take(mutex) ? 0 : -EBUSY;
+    if (!try_take(mutex)) return -EBUSY;
+    order_acquire(word(mutex));
+    return 0;
 }
 
 int cede_once_do(cede_once *once, cede_fn *fn, void *arg)
 {
     if (!once || !fn) return -EINVAL;
     _Atomic uint64_t *done = (_Atomic uint64_t *)&once->state;
-    if (LIKELY(LOAD_ACQUIRE(*done))) return 0;
+    if (LIKELY(LOAD_ACQUIRE(*done))) {
+        order_acquire(done);
+        return 0;
+    }
     cede_mutex_lock(&once->lock);
-    if (!PEEK(*done)) fn(arg);
+    if (!PEEK(*done)) {
+        fn(arg);
+        order_release(done);
+    }
     STORE_RELEASE(*done, true);
     cede_mutex_unlock(&once->lock);
     return 0;

@@ -49,10 +49,31 @@ static NOINLINE void wait_for(cede_rwlock *lock, uint64_t role)
     runtime_leave(self);
 }
 
+/* For TSan, which must not see readers as ordered among themselves. */
+static void *order_key(cede_rwlock *lock, uint64_t role)
+{
+    return role == WRITER ? &lock->state : &lock->reserved;
+}
+
+ALWAYS_INLINE void follow_holders(cede_rwlock *lock, uint64_t role)
+{
+    if (!RACES_ARE_CHECKED) return;
+    order_acquire(order_key(lock, WRITER));
+    if (role == WRITER) order_acquire(order_key(lock, READER));
+}
+
+ALWAYS_INLINE int take_if_free(cede_rwlock *lock, uint64_t role)
+{
+    if (!try_take(lock, role)) return -EBUSY;
+    follow_holders(lock, role);
+    return 0;
+}
+
 ALWAYS_INLINE void take(cede_rwlock *lock, uint64_t role)
 {
     runtime_checkpoint();
     if (UNLIKELY(!try_take(lock, role))) wait_for(lock, role);
+    follow_holders(lock, role);
 }
 
 void cede_rwlock_rdlock(cede_rwlock *lock)
@@ -67,12 +88,12 @@ void cede_rwlock_wrlock(cede_rwlock *lock)
 
 int cede_rwlock_tryrdlock(cede_rwlock *lock)
 {
-    return try_take(lock, READER) ? 0 : -EBUSY;
+    return take_if_free(lock, READER);
 }
 
 int cede_rwlock_trywrlock(cede_rwlock *lock)
 {
-    return try_take(lock, WRITER) ? 0 : -EBUSY;
+    return take_if_free(lock, WRITER);
 }
 
 static NOINLINE void hand_over(cede_rwlock *lock)
@@ -99,6 +120,7 @@ static NOINLINE void hand_over(cede_rwlock *lock)
 void cede_rwlock_unlock(cede_rwlock *lock)
 {
     uint64_t state = PEEK(*state_of(lock)), next;
+    order_release(order_key(lock, state & WRITER ? WRITER : READER));
     do {
         if (UNLIKELY(!(state & ~(uint64_t)HAS_WAITERS))) report_fatal("cede_rwlock_unlock: the lock is not held");
         next = state - (state & WRITER ? WRITER : READER);

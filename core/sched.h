@@ -49,6 +49,7 @@ struct m {
     int tid;               /* 0 while the record is unused */
     struct span signal_stack, storage;
     int64_t nap; /* how long to leave brisk Ps alone; 0 if it saw none */
+    struct checked_context checked;
 
     /* Under the scheduler's lock. */
     bool is_free; /* it has neither a P nor a task */

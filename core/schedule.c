@@ -156,7 +156,10 @@ static void run(struct m *m, struct task *task)
         return;
     }
     m_set_task(m, task);
-    cpu_switch(&m->scheduler_sp, sp);
+    if (UNLIKELY(checkers))
+        checkers_switch_to_task(m, fiber, sp);
+    else
+        cpu_switch(&m->scheduler_sp, sp);
 }
 
 void schedule(struct m *m)

@@ -160,7 +160,7 @@ static int run_cancel_case(cede_case *cases, size_t n, struct task *self)
     return -ECANCELED;
 }
 
-static int run_one(cede_case *cases, size_t n, struct task *self, int64_t deadline)
+ALWAYS_INLINE int run_one(cede_case *cases, size_t n, struct task *self, int64_t deadline)
 {
     for (;;) {
         if (UNLIKELY(is_canceled(self, deadline))) return run_cancel_case(cases, n, self);
@@ -178,13 +178,24 @@ static bool is_valid(const cede_case *option)
     return option->op == CEDE_SEND && (option->elem || !option->chan->elem_size);
 }
 
+static NOINLINE int run_one_in_order(cede_case *cases, size_t n, struct task *self, int64_t deadline)
+{
+    for (size_t i = 0; i < n; i++)
+        if (cases[i].chan) order_release(chan_order_key(cases[i].chan, cases[i].op == CEDE_SEND));
+    checkers_ignore_begin();
+    int index = run_one(cases, n, self, deadline);
+    checkers_ignore_end();
+    if (index >= 0) order_acquire(chan_order_key(cases[index].chan, cases[index].op != CEDE_SEND));
+    return index;
+}
+
 int cede_select(cede_case *cases, size_t n, int64_t deadline)
 {
     if (UNLIKELY(n > INT_MAX || (n && !cases))) return -EINVAL;
     for (size_t i = 0; i < n; i++)
         if (UNLIKELY(!is_valid(&cases[i]))) return -EINVAL;
     struct task *self = runtime_enter_until(deadline);
-    int index = run_one(cases, n, self, deadline);
+    int index = RACES_ARE_CHECKED ? run_one_in_order(cases, n, self, deadline) : run_one(cases, n, self, deadline);
     runtime_leave(self);
     return index;
 }

@@ -89,6 +89,7 @@ static bool chunk_add(struct stack_pool *pool, size_t stack_size)
         block_free(chunk, sizeof *chunk);
         return false;
     }
+    checkers_add_roots(base, stacks * stack_size);
     *chunk = (struct stack_chunk){.base = base, .stacks = stacks};
     chunk->cold = all_stacks(chunk);
     pool->with_cold = chunk;
@@ -124,6 +125,7 @@ static struct fiber *warm_up(struct stack_pool *pool, uint8_t stack_class)
     guarded = guarded || guard_install_lasting(base);
     *fiber = (struct fiber){.guarded = guarded, .stack_class = stack_class, .base = base, .top = top, .chunk = chunk};
     POKE(fiber->sp, cpu_context_make(top, task_fiber_main, fiber));
+    if (checkers) checkers_add_fiber(fiber);
     return fiber;
 }
 
@@ -163,6 +165,7 @@ static void call_trimmer(void)
 
 void fiber_pool(struct fiber *fiber)
 {
+    if (checkers) checkers_renew_fiber(fiber);
     lock_acquire(&lock);
     warm_push(fiber);
     lock_release(&lock);
@@ -237,6 +240,7 @@ static void cool_down(struct stack_pool *pool, struct fiber *fiber)
     uint64_t bit = bit_of(fiber);
     guard_reclaim(fiber);
     bool lasting = PEEK(fiber->guarded), packable = fiber->stack_class & STACK_PACKABLE;
+    if (checkers) checkers_remove_fiber(fiber);
     os_discard(fiber->base + STACK_GUARD, stack_class_size(fiber->stack_class) - STACK_GUARD);
     if (packable) pack_free_fiber(fiber);
     lock_acquire(&lock);
@@ -267,6 +271,7 @@ static void unmap_cold_chunks(struct stack_pool *pool, size_t stack_size)
     lock_release(&lock);
     for (struct stack_chunk *next; doomed; doomed = next) {
         next = doomed->next;
+        checkers_remove_roots(doomed->base, doomed->stacks * stack_size);
         os_unmap(doomed->base, doomed->stacks * stack_size);
         block_free(doomed, sizeof *doomed);
     }

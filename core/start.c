@@ -11,6 +11,7 @@ static void configure(void)
 {
     int saved_errno = errno;
     settings_load();
+    checkers_find();
     stacks_init();
     POKE(sched.coarse_now, os_now());
     sched.tick = os_tick();

@@ -61,6 +61,14 @@ ALWAYS_INLINE void m_set_task(struct m *m, struct task *task)
     STORE_RELEASE(m->turn, PEEK(m->turn) + 1);
 }
 
+ALWAYS_INLINE void switch_to_scheduler(struct m *m, struct fiber *from, bool task_has_ended)
+{
+    if (UNLIKELY(checkers))
+        checkers_switch_to_scheduler(m, from, task_has_ended);
+    else
+        cpu_switch(&from->sp, PEEK(m->scheduler_sp));
+}
+
 /* Leaves `from` for `next`, or for the scheduler if `next` is null or needs more than a switch. */
 ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *next)
 {
@@ -71,15 +79,16 @@ ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *nex
             !PEEK(sched.admission_is_closed))
             task_bind(next, fiber_cache_pop(cache), m);
         if (LIKELY(next->started)) sp = fiber_claim(next->fiber);
-        if (LIKELY(sp) && UNLIKELY(!PEEK(next->fiber->guarded) | PEEK(next->fiber->packed))) {
+        if (LIKELY(sp) && UNLIKELY(!PEEK(next->fiber->guarded) | PEEK(next->fiber->packed) | checkers)) {
             STORE_RELEASE(next->fiber->sp, sp);
             sp = NULL;
         }
     }
     if (UNLIKELY(!sp)) {
         m->chosen = next;
-        next = NULL;
-        sp = PEEK(m->scheduler_sp);
+        m_set_task(m, NULL);
+        switch_to_scheduler(m, from, false);
+        return;
     }
     m_set_task(m, next);
     cpu_switch(&from->sp, sp);

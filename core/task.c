@@ -33,6 +33,7 @@ ALWAYS_INLINE struct task *task_new(struct task_cache *cache, struct request req
     task->in_group = request.in_group;
     task->stack_class = request.stack_class;
     task->kind = kind;
+    order_release(task);
     if (request.wg) atomic_fetch_add(wg_state(request.wg), WG_ONE);
     return task;
 }
@@ -89,7 +90,8 @@ int task_start(cede_wg *wg, bool in_group, cede_fn *fn, void *arg, const cede_op
     runtime_configure();
     struct request request = {.fn = fn, .arg = arg, .wg = wg, .movable = opts->movable, .in_group = in_group};
     request.stack_class = opts->stack_size ? stack_class_of(opts->stack_size) : stack_default_class;
-    if (opts->packable) request.stack_class += STACK_PACKABLE;
+    if (checkers_forbid_signals()) request.movable = false;
+    if (opts->packable && !checkers) request.stack_class += STACK_PACKABLE;
     if (opts->name) KEEPING_ERRNO(request.name = strdup(opts->name));
     if (opts->name && !request.name) return -ENOMEM;
     int error = start(request);
@@ -172,7 +174,7 @@ static NOINLINE void free_name(struct task *task)
 }
 
 /* Returns when the fiber has another task. */
-ALWAYS_INLINE void finish(struct fiber *fiber)
+ALWAYS_INLINE void finish(struct fiber *fiber, bool checked)
 {
     struct task *task = task_current();
     if (LIKELY(task) && UNLIKELY(task->name)) free_name(task);
@@ -181,6 +183,7 @@ ALWAYS_INLINE void finish(struct fiber *fiber)
     struct p *p = task_p(task);
     STORE_RELEASE(p->tasks_ended, PEEK(p->tasks_ended) + 1);
     const char *call = "the end of a task from cede_wg_go";
+    if (checked && fiber->wg) order_release(fiber->wg);
     if (fiber->wg && !wg_try_add(fiber->wg, -1, call)) wg_add_and_wake(fiber->wg, -1, call, task);
     if (UNLIKELY(task->movable)) preempt_close_gate(m);
     if (TRACING) trace_turn_ends(p, "ended");
@@ -194,25 +197,31 @@ ALWAYS_INLINE void finish(struct fiber *fiber)
     } else {
         next = pick_quickly(p, NULL);
     }
-    if (next && !next->started && next->stack_class == fiber->stack_class && !PEEK(sched.admission_is_closed)) {
+    if (!checked && next && !next->started && next->stack_class == fiber->stack_class &&
+        !PEEK(sched.admission_is_closed)) {
         task_bind(next, fiber, m); /* it runs on this very stack, with no switch at all */
         m_set_task(m, next);
         return;
     }
-    if (LIKELY(fiber->stack_class == stack_default_class)) {
+    if (!checked && LIKELY(fiber->stack_class == stack_default_class)) {
         fiber_cache_push(&p->fibers, fiber);
         switch_from(m, fiber, next);
     } else {
         m->dead_fiber = fiber; /* the shared pool may have it only once this thread is off it */
         m->chosen = next;
-        cpu_switch(&fiber->sp, PEEK(m->scheduler_sp));
+        switch_to_scheduler(m, fiber, true);
     }
 }
 
 void task_fiber_main(void *fiber)
 {
+    if (checkers) { /* then a context runs one task, and is never resumed after it */
+        checkers_task_begins(task_current());
+        run(task_current(), fiber);
+        finish(fiber, true);
+    }
     for (;;) {
         run(task_current(), fiber);
-        finish(fiber);
+        finish(fiber, false);
     }
 }

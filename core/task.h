@@ -2,7 +2,7 @@
  * top. */
 #pragma once
 
-#include "core/base.h"
+#include "core/checkers.h"
 
 struct m;
 struct p;
@@ -94,6 +94,8 @@ struct fiber {
     struct fiber *next_offered;
     atomic_bool offered;
     bool abandoned; /* its stack has gone while it was offered */
+
+    struct checked_context checked;
 };
 
 /* Added to a stack class: packable tasks have stacks of their own, so that whole page tables come free. */

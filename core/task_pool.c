@@ -35,6 +35,7 @@ static bool map_slab(void)
     size_t count = PEEK(task_slab_count);
     struct task *slab = count < SLABS_MOST ? os_map(size) : NULL;
     if (!slab) return false;
+    checkers_add_roots(slab, size);
     task_slabs[count] = (struct span){(uintptr_t)slab, (uintptr_t)slab + size};
     STORE_RELEASE(task_slab_count, count + 1);
     pool.mapped += size;

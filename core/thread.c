@@ -68,6 +68,7 @@ void *m_main(void *arg)
     os_thread_name("cede");
     m->tid = os_thread_id();
     m->storage = os_thread_storage(__builtin_frame_address(0));
+    checkers_thread_begins(m);
     m->exceptions_offset = __cxa_get_globals ? cpu_tls_offset(__cxa_get_globals()) : 0;
     race_point();
     serve(m);

@@ -73,7 +73,10 @@ static int park_cancellably(struct wait *wait, struct task *self, cede_chan *can
 int wait_park_slow(struct wait *wait, struct task *self)
 {
     cede_chan *cancel = self && wait->reason >= WAIT_SLEEP ? self->fiber->cancel : NULL;
-    return cancel ? park_cancellably(wait, self, cancel) : park(wait, self);
+    if (!cancel) return park(wait, self);
+    int result = park_cancellably(wait, self, cancel);
+    if (result == -ECANCELED) order_acquire(chan_order_key(cancel, true));
+    return result;
 }
 
 void wait_wake_slow(struct wait *wait)

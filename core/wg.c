@@ -17,6 +17,7 @@ void wg_add_and_wake(cede_wg *wg, int64_t n, const char *call, struct task *self
 
 ALWAYS_INLINE void add(cede_wg *wg, int64_t n, const char *call)
 {
+    if (n < 0) order_release(wg);
     if (LIKELY(wg_try_add(wg, n, call))) return;
     struct task *self = runtime_enter(false);
     wg_add_and_wake(wg, n, call, self);
@@ -70,5 +71,6 @@ int cede_wg_wait(cede_wg *wg, int64_t deadline)
     struct task *self = runtime_enter_until(deadline);
     int result = wait_for_zero(wg, self, deadline);
     runtime_leave(self);
+    if (!result) order_acquire(wg);
     return result;
 }

@@ -21,6 +21,7 @@
  *   cpu_fp_modes(), cpu_set_fp_modes() the floating-point control bits
  *   cpu_signal_stub()                  where the trampoline returns to, if libunwind cannot be asked; else 0
  *   CPU_HAS_QUICK_BACKTRACE            whether the trampoline may use unw_backtrace; if not, it uses libgcc's unwinder
+ *   cpu_ask_valgrind(request, a, b)    a client request; it does nothing and gives 0 on a real CPU
  *   CPU_TLS_ABOVE_POINTER              whether thread-locals lie above the thread pointer
  * None of the thread-local accessors leaves a pointer to the thread's storage in a register, where it would make
  * every later point of a movable task look unsafe. */
@@ -166,6 +167,9 @@ void *os_map_sparse(size_t size);
 
 /* Replaces part of such a mapping by a new one, which frees its pages, guards and page tables. */
 void os_map_afresh(void *start, size_t size);
+
+/* Likewise, but through the C library, where a sanitizer sees it. That may take a lock. */
+void os_map_afresh_in_view(void *start, size_t size);
 
 void os_unmap(void *start, size_t size);
 

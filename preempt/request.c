@@ -26,7 +26,7 @@ void request_give_way(struct m *m, uint64_t turn, bool at_any_call)
 
 static bool may_signal(void)
 {
-    if (!settings.async_preempt) return false;
+    if (!settings.async_preempt || checkers_forbid_signals()) return false;
     if (handler_is_installed()) return true;
     REPORT_ONCE("the program replaced the SIGURG handler: a task that computes now loses its P but keeps its CPU");
     return false;

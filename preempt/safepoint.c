@@ -38,7 +38,7 @@ bool is_system_code(uintptr_t pc)
     return false;
 }
 
-bool span_points_into(struct span span, struct span target)
+SCANS_STACKS bool span_points_into(struct span span, struct span target)
 {
     for (uintptr_t word = (span.begin + 7) & ~(uintptr_t)7; word + sizeof word <= span.end; word += sizeof word)
         if (span_holds(target, *(const uintptr_t *)word)) return true;

@@ -95,7 +95,7 @@ static bool is_as_long_as_can_be(const struct backtrace *trace)
     return trace->count == trace->capacity || backtrace_reaches_task_entry(trace);
 }
 
-void backtrace_from_sleeper(struct backtrace *trace, struct sleeping_place place, struct span stack)
+SCANS_STACKS void backtrace_from_sleeper(struct backtrace *trace, struct sleeping_place place, struct span stack)
 {
     uintptr_t stuck_at = walk_sleeper(trace, place, 0);
     if (is_as_long_as_can_be(trace) || !span_holds(stack, stuck_at)) return;
@@ -111,7 +111,7 @@ void backtrace_from_sleeper(struct backtrace *trace, struct sleeping_place place
     walk_sleeper(trace, place, 0);
 }
 
-static bool has_shape(const uintptr_t *stack, size_t words, const struct shape *shape)
+SCANS_STACKS static bool has_shape(const uintptr_t *stack, size_t words, const struct shape *shape)
 {
     if (shape->words != words) return false;
     for (size_t i = 0; i < shape->mark_count; i++)
@@ -120,7 +120,7 @@ static bool has_shape(const uintptr_t *stack, size_t words, const struct shape *
 }
 
 /* Marks every word that holds one of the return addresses. A stale copy among them can only prevent a match. */
-static void learn_shape(const uintptr_t *stack, size_t words, const struct backtrace *trace)
+SCANS_STACKS static void learn_shape(const uintptr_t *stack, size_t words, const struct backtrace *trace)
 {
     if (!trace->complete || trace->count > SHAPE_FRAMES_MOST || words > SHAPE_WORDS_MOST) return;
     struct shape shape = {.words = words, .frame_count = trace->count};

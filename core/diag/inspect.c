@@ -60,10 +60,12 @@ void inspect_begin(void *context, bool urgent)
         thread_pause(100 * CEDE_US);
     atomic_store(&owner, INSPECTOR);
     own_context = context;
+    checkers_ignore_begin();
 }
 
 void inspect_end(void)
 {
+    checkers_ignore_end();
     atomic_store(&owner, NOBODY);
 }
 
@@ -105,7 +107,7 @@ static bool trace_running(struct task *task, struct m *m, struct backtrace *trac
     return state == SAMPLE_OFFERED && waited;
 }
 
-static void describe(struct task *task, struct fiber *fiber, struct m *m, struct snapshot *snapshot)
+SCANS_STACKS static void describe(struct task *task, struct fiber *fiber, struct m *m, struct snapshot *snapshot)
 {
     struct wait *wait = GLIMPSE(fiber->wait);
     snapshot->tid = m ? m->tid : 0;

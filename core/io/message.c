@@ -1,6 +1,7 @@
 /* Sending and receiving messages and datagrams. */
 #include "core/io/backoff.h"
 #include "core/io/fd.h"
+#include "core/io/record.h"
 #include "core/io/resolve.h"
 
 /* ---- Receiving ---- */
@@ -13,7 +14,9 @@ struct receipt {
 static ssize_t try_to_receive(int fd, void *context)
 {
     struct receipt *receipt = context;
-    return os_socket_receive(fd, receipt->message, receipt->flags);
+    ssize_t result = os_socket_receive(fd, receipt->message, receipt->flags);
+    if (result >= 0) order_acquire(FD_ORDER_KEY);
+    return result;
 }
 
 ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline)
@@ -47,6 +50,7 @@ static ssize_t try_to_send(int fd, void *context)
 {
     const struct dispatch *dispatch = context;
     const struct msghdr *message = dispatch->message;
+    order_release(FD_ORDER_KEY);
     ssize_t result = os_socket_send(fd, message, dispatch->flags);
     if (result != -EAGAIN || !message->msg_name || message->msg_namelen < sizeof(sa_family_t)) return result;
     return ((const struct sockaddr *)message->msg_name)->sa_family == AF_UNIX ? FD_TRY_LATER : -EAGAIN;

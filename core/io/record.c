@@ -81,6 +81,7 @@ static void forget_hints(struct fd_record *record)
 
 void fd_adopt(int fd, bool is_tcp)
 {
+    order_acquire(FD_ORDER_KEY); /* its number may have just been closed */
     struct fd_record *record = fd_record(fd);
     if (!record) return;
     struct task *self = runtime_enter(false);
@@ -126,6 +127,7 @@ int cede_close(int fd)
 {
     if (fd < 0) return -EBADF;
     struct fd_record *record = fd_record(fd);
+    order_release(FD_ORDER_KEY);
     if (!record) return os_close(fd);
     uint64_t use = PEEK(record->use);
     do

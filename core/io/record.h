@@ -9,6 +9,9 @@
 
 #include "core/wait.h"
 
+/* For TSan. Which fd is the other end of which is not known, so all share one key. */
+#define FD_ORDER_KEY (&watch_poller)
+
 enum direction { FD_READING, FD_WRITING };
 
 struct fd_record {

@@ -97,13 +97,17 @@ static ssize_t transfer_some(int fd, struct transfer transfer, int64_t deadline)
     if (!record) return -ENOMEM;
     ssize_t result = take_kept_error(fd, record, transfer.writing ? FD_WRITING : FD_READING);
     if (result) return result;
-    if (transfer.writing) return fd_retry_with_pauses(fd, POLLOUT, attempt_transfer, &transfer, deadline);
+    if (transfer.writing) {
+        order_release(FD_ORDER_KEY);
+        return fd_retry_with_pauses(fd, POLLOUT, attempt_transfer, &transfer, deadline);
+    }
     struct reading reading = {transfer, record, .may_skip = deadline > CEDE_NOWAIT};
     result = fd_retry_with_pauses(fd, POLLIN, attempt_read, &reading, deadline);
     /* The poller may only be behind: no read times out without a try. */
-    return result == -ETIMEDOUT && reading.skipped
-               ? fd_retry_with_pauses(fd, POLLIN, attempt_read, &reading, CEDE_NOWAIT)
-               : result;
+    if (result == -ETIMEDOUT && reading.skipped)
+        result = fd_retry_with_pauses(fd, POLLIN, attempt_read, &reading, CEDE_NOWAIT);
+    if (result >= 0) order_acquire(FD_ORDER_KEY);
+    return result;
 }
 
 ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline)

@@ -37,6 +37,19 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
     return x0;
 }
 
+/* Valgrind knows a request by these rotations, which come full circle. */
+static inline uintptr_t cpu_ask_valgrind(uintptr_t request, uintptr_t a, uintptr_t b)
+{
+    uintptr_t words[6] = {request, a, b};
+    register uintptr_t answer __asm__("x3") = 0;
+    register uintptr_t *x4 __asm__("x4") = words;
+    __asm__ volatile("ror x12, x12, #3; ror x12, x12, #13; ror x12, x12, #51; ror x12, x12, #61; orr x10, x10, x10"
+                     : "+r"(answer)
+                     : "r"(x4)
+                     : "cc", "memory");
+    return answer;
+}
+
 /* The thread pointer must pass through a register, so each accessor overwrites it there. A task that is stopped before
  * that is at no safe point, and keeps its thread. */
 

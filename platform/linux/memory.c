@@ -4,6 +4,7 @@
 #include "platform/linux/syscall.h"
 
 enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102 };
+enum { AFRESH = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED };
 
 static void *mapping_or_null(long result)
 {
@@ -44,8 +45,13 @@ void *os_map_sparse(size_t size)
 
 void os_map_afresh(void *start, size_t size)
 {
-    SYSCALL(SYS_mmap, start, size, PROT_READ | PROT_WRITE,
-            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED, -1, 0);
+    SYSCALL(SYS_mmap, start, size, PROT_READ | PROT_WRITE, AFRESH, -1, 0);
+    SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+}
+
+void os_map_afresh_in_view(void *start, size_t size)
+{
+    (void)mmap(start, size, PROT_READ | PROT_WRITE, AFRESH, -1, 0);
     SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
 }
 

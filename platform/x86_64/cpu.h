@@ -29,6 +29,17 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
     return number;
 }
 
+/* Valgrind knows a request by these rotations, which come full circle. */
+static inline uintptr_t cpu_ask_valgrind(uintptr_t request, uintptr_t a, uintptr_t b)
+{
+    uintptr_t words[6] = {request, a, b}, answer = 0;
+    __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
+                     : "+d"(answer)
+                     : "a"(words)
+                     : "cc", "memory");
+    return answer;
+}
+
 static inline ptrdiff_t cpu_tls_offset(const void *address)
 {
     return (const char *)address - (const char *)__builtin_thread_pointer();
