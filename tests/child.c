@@ -139,6 +139,8 @@ struct child child_call(void (*fn)(void *), void *arg, struct child_options opti
     child.cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
     child.out = take_capture(out);
     child.err = take_capture(error);
+    char *epitaph = child.signal && test_emulator() ? strstr(child.err, "qemu: uncaught target signal") : NULL;
+    if (epitaph) *epitaph = '\0'; /* the emulator's last line, and not the child's */
     return child;
 }
 

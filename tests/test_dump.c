@@ -334,6 +334,7 @@ static NAMED void park_on_a_side(void *right)
 
 TEST(a_hundred_thousand_tasks_fold_into_a_few_lines, .procs = 2)
 {
+    test_needs_native("the speed for a hundred thousand stacks");
     for (uintptr_t i = 0; i < 100000; i++)
         assert_int_equal(cede_go(park_on_a_side, (void *)(uintptr_t)(i % 4 == 0)), 0);
     await_arrivals(100000);
@@ -381,6 +382,7 @@ static void dump_amid_churn(void *unused)
 
 TEST(dumps_are_whole_while_tasks_start_and_end)
 {
+    test_needs_native("the speed for thirty dumps of hundreds of changing stacks");
     start_named("steady", park_for_ever, NULL);
     dump_that_matches("waiting");
     for (int i = 0; i < 2; i++) start_named(NULL, churn, NULL);
