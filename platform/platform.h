@@ -22,6 +22,7 @@
  *   cpu_signal_stub()                  where the trampoline returns to, if libunwind cannot be asked; else 0
  *   CPU_HAS_QUICK_BACKTRACE            whether the trampoline may use unw_backtrace; if not, it uses libgcc's unwinder
  *   cpu_ask_valgrind(request, a, b)    a client request; it does nothing and gives 0 on a real CPU
+ *   CPU_UNWINDER_CHECKS_READS          whether unw_step survives a stack that holds nonsense
  *   CPU_TLS_ABOVE_POINTER              whether thread-locals lie above the thread pointer
  * None of the thread-local accessors leaves a pointer to the thread's storage in a register, where it would make
  * every later point of a movable task look unsafe. */
@@ -172,6 +173,9 @@ void os_map_afresh(void *start, size_t size);
 void os_map_afresh_in_view(void *start, size_t size);
 
 void os_unmap(void *start, size_t size);
+
+/* Whether the aligned word around this address can be read. */
+bool os_is_readable(uintptr_t address);
 
 /* The calls below round both ends of their range down to a page, since a guard may end inside a 16K or 64K one. */
 

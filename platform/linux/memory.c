@@ -1,3 +1,4 @@
+#include <linux/futex.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -58,6 +59,14 @@ void os_map_afresh_in_view(void *start, size_t size)
 void os_unmap(void *start, size_t size)
 {
     SYSCALL(SYS_munmap, start, size);
+}
+
+bool os_is_readable(uintptr_t address)
+{
+    /* Compares the word, and wakes and moves no waiter. */
+    uintptr_t word = address & -sizeof(int);
+    long result = SYSCALL(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0);
+    return result == 0 || result == -EAGAIN;
 }
 
 static int on_pages(long call, void *start, size_t size, int argument)

@@ -6,6 +6,7 @@
 
 #define CPU_TLS_ABOVE_POINTER 0
 #define CPU_HAS_QUICK_BACKTRACE 1
+#define CPU_UNWINDER_CHECKS_READS 1
 
 static inline void cpu_relax(void)
 {
