@@ -14,8 +14,8 @@
 #define KEEP_FRAME() __asm__ volatile("")
 
 /* A name that would break a line, a quoted string, a terminal or a JSON file; and how reports must show it. */
-#define HOSTILE_NAME "a\"b\\c\nd\x1b[2J\xff%s\xe2\x80\xae é"
-#define HOSTILE_NAME_SHOWN "a\\x22b\\x5cc\\x0ad\\x1b[2J\\xff%s\\xe2\\x80\\xae é"
+#define HOSTILE_NAME "a\"b\\c\nd\x1b[2J\xff%s\xe2\x80\xa8 é"
+#define HOSTILE_NAME_SHOWN "a\\x22b\\x5cc\\x0ad\\x1b[2J\\xff%s\\xe2\\x80\\xa8 é"
 
 /* For test_needs_native. */
 #define PLACE_OF_A_SLEEPER "a /proc that says where the program's own threads sleep"

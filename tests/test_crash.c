@@ -162,7 +162,7 @@ static NAMED void free_twice(void *unused)
     void (*volatile release)(void *) = free;
     void *block = malloc(5000), *fence = malloc(5000);
     release(block);
-    release(block);
+    release(block); // NOLINT(clang-analyzer-unix.Malloc): the crash under test
     release(fence);
 }
 

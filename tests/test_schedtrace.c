@@ -49,6 +49,7 @@ TEST(the_detail_has_each_p_thread_and_task, .procs = 1, .env = "CEDE_DEBUG=sched
     await_stderr("^  M" N ": p=0 curg=[23] spinning=false$");
     await_stderr("^  G[23]: status=running m=" N " name=\"spinner\"$");
     await_stderr("^  G[23]: status=preempted m=" N " name=\"spinner\"$");
+    await_stderr("^  G1: status=waiting");
     assert_contains(text_of(STDERR_FILENO),
                     "  G1: status=waiting (wait group) m=nil name=\"" HOSTILE_NAME_SHOWN "\"\n");
 }

@@ -1,5 +1,4 @@
-/* Backtraces, from libunwind. It checks each address before it reads it, so a stack that changes under it gives a wrong
- * trace and not a crash. */
+/* Backtraces, from libunwind. A stack that changes under it gives a wrong trace, and not a crash. */
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 #include <string.h>
@@ -44,25 +43,39 @@ bool backtraces_can_be_had(void)
     return loader_lock == AVAILABLE;
 }
 
+struct walk {
+    struct backtrace *trace;
+    void *context;
+    bool is_interrupted;
+    unw_word_t sp;
+};
+
+static void step_through(void *arg)
+{
+    struct walk *walk = arg;
+    struct backtrace *trace = walk->trace;
+    unw_cursor_t cursor;
+    if (unw_init_local2(&cursor, walk->context, walk->is_interrupted ? UNW_INIT_SIGNAL_FRAME : 0)) return;
+    for (int more = 1; more > 0 && trace->count < trace->capacity;) {
+        unw_word_t pc;
+        unw_get_reg(&cursor, UNW_REG_IP, &pc);
+        if (!pc && trace->count) return;
+        unw_get_reg(&cursor, UNW_REG_SP, &walk->sp);
+        trace->frames[trace->count++] = pc - !walk->is_interrupted;
+        more = unw_step(&cursor);
+        trace->complete = more == 0;
+        walk->is_interrupted = cpu_signal_stub() ? pc == cpu_signal_stub() : unw_is_signal_frame(&cursor) > 0;
+    }
+}
+
 /* Returns the stack pointer of the last frame that it found. */
 static uintptr_t walk(struct backtrace *trace, void *context, bool is_interrupted)
 {
+    struct walk state = {trace, context, is_interrupted, 0};
     trace->count = 0;
     trace->complete = false;
-    unw_cursor_t cursor;
-    unw_word_t pc, sp = 0;
-    if (!backtraces_can_be_had() || unw_init_local2(&cursor, context, is_interrupted ? UNW_INIT_SIGNAL_FRAME : 0))
-        return sp;
-    for (int more = 1; more > 0 && trace->count < trace->capacity;) {
-        unw_get_reg(&cursor, UNW_REG_IP, &pc);
-        if (!pc && trace->count) break;
-        unw_get_reg(&cursor, UNW_REG_SP, &sp);
-        trace->frames[trace->count++] = pc - !is_interrupted;
-        more = unw_step(&cursor);
-        trace->complete = more == 0;
-        is_interrupted = cpu_signal_stub() ? pc == cpu_signal_stub() : unw_is_signal_frame(&cursor) > 0;
-    }
-    return sp;
+    if (backtraces_can_be_had()) watchdog_try(step_through, &state);
+    return state.sp;
 }
 
 void backtrace_from_signal(struct backtrace *trace, void *context)
@@ -98,7 +111,7 @@ static bool is_as_long_as_can_be(const struct backtrace *trace)
 SCANS_STACKS void backtrace_from_sleeper(struct backtrace *trace, struct sleeping_place place, struct span stack)
 {
     uintptr_t stuck_at = walk_sleeper(trace, place, 0);
-    if (is_as_long_as_can_be(trace) || !span_holds(stack, stuck_at)) return;
+    if (is_as_long_as_can_be(trace) || !stuck_at || !span_holds(stack, stuck_at)) return;
     /* A frame pointer points just below a return address. The right guess leads to the task's entry. */
     const uintptr_t *end = (void *)min64((int64_t)stack.end, (int64_t)stuck_at + FRAME_POINTER_REACH);
     int tries = 0;

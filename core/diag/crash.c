@@ -69,6 +69,10 @@ static void on_crash(int signal, siginfo_t *info, void *context)
     struct sigaction *action = &programs_actions[signal];
     bool is_handled = action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
     bool is_fault = info->si_code > 0;
+    if (is_fault && watchdog_on_fault()) { /* a report itself has crashed */
+        os_signal_die(signal);
+        return;
+    }
     /* One that another process sent says nothing of the task that it happened to land on. */
     struct task *task = is_fault || info->si_pid == getpid() ? task_current() : NULL;
     bool overflow = task && is_overflow(signal, info, task, context);

@@ -81,9 +81,11 @@ bool inspect_on_signal(struct task *task, void *context)
     sample.context = context;
     if (!change_sample(SAMPLE_TAKEN, SAMPLE_OFFERED)) return false;
     os_futex_wake(&sample.state);
-    /* Not for ever: this thread may hold a lock that the unwinder needs. */
-    for (int64_t until = os_now() + SAMPLE_WAIT; PEEK(sample.state) == SAMPLE_OFFERED && PEEK(sample.task) == task;)
-        if (!os_futex_wait(&sample.state, SAMPLE_OFFERED, until)) change_sample(SAMPLE_OFFERED, SAMPLE_NONE);
+    /* Not for ever: this thread may hold a lock that the unwinder needs. Not asleep, or sysmon would take its P. */
+    for (int64_t until = os_now() + SAMPLE_WAIT; PEEK(sample.state) == SAMPLE_OFFERED && PEEK(sample.task) == task;) {
+        if (os_now() > until) change_sample(SAMPLE_OFFERED, SAMPLE_NONE);
+        os_yield();
+    }
     return false;
 }
 
@@ -102,7 +104,6 @@ static bool trace_running(struct task *task, struct m *m, struct backtrace *trac
     }
     if (state == SAMPLE_OFFERED) backtrace_from_signal(trace, sample.context);
     bool waited = atomic_exchange(&sample.state, SAMPLE_NONE) == SAMPLE_OFFERED;
-    os_futex_wake(&sample.state);
     os_urge_timer_delete(timer);
     return state == SAMPLE_OFFERED && waited;
 }

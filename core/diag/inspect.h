@@ -10,10 +10,11 @@
 /* Calls fn, with no signal open but the watchdog's. */
 void watchdog_run(void (*fn)(void *), void *arg);
 
-/* Under watchdog_run: makes a call that may block on a lock. False if it did so for good, and was abandoned. */
+/* Under watchdog_run: makes a call, and gives false if it was abandoned, for blocking for good or faulting. */
 bool watchdog_try(void (*call)(void *), void *arg);
 
-/* For the SIGURG handler. True if this thread is inside watchdog_run, which it may leave by a jump. */
+/* For the handlers of SIGURG and faults. True if this thread is inside watchdog_run. They may leave by a jump. */
+bool watchdog_on_fault(void);
 bool watchdog_on_signal(void *context);
 
 /* ---- backtrace.c, backtrace_text.c ---- */

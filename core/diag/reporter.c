@@ -18,7 +18,7 @@ static atomic_uint state;
 static bool is_time(int64_t *due, int64_t period, int64_t now)
 {
     if (!period) *due = CEDE_FOREVER;
-    if (now < *due) return false;
+    if (!period || now < *due) return false;
     *due = now + period - (now - *due) % period;
     return true;
 }

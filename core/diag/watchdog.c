@@ -2,7 +2,9 @@
  * find a name; a stopped thread may hold either, and so may the one that is reporting.
  *
  * A timer interrupts the reporting thread. If it finds that thread at one instruction of one call several times in a
- * row, the thread is asleep on a lock, and jumping away from a lock that it never got harms nothing. */
+ * row, the thread is asleep on a lock, and jumping away from a lock that it never got harms nothing.
+ *
+ * A call that faults is abandoned too: on AArch64 libunwind follows what it finds on a stack, which may be changing. */
 #include <setjmp.h>
 
 #include "core/diag/inspect.h"
@@ -15,12 +17,24 @@ static atomic_int watched_thread;
 static sigjmp_buf escape;
 static volatile int sightings;
 
+static bool is_watched(void)
+{
+    int tid = PEEK(watched_thread);
+    return tid && tid == os_thread_id();
+}
+
+bool watchdog_on_fault(void)
+{
+    if (!is_watched()) return false;
+    if (sightings != NOT_IN_A_CALL) siglongjmp(escape, 1);
+    return true;
+}
+
 bool watchdog_on_signal(void *context)
 {
     static uintptr_t last_pc;
     static int64_t last_seen_at;
-    int tid = PEEK(watched_thread);
-    if (!tid || tid != os_thread_id()) return false;
+    if (!is_watched()) return false;
     if (sightings == NOT_IN_A_CALL || os_now() - last_seen_at < PERIOD / 2) return true;
     last_seen_at = os_now();
     sightings = frame_pc(context) == last_pc ? sightings + 1 : 1;
@@ -45,7 +59,7 @@ void watchdog_run(void (*fn)(void *), void *arg)
 {
     sightings = NOT_IN_A_CALL;
     POKE(watched_thread, os_thread_id());
-    signal_mask mask = os_signals_set(SIGNALS_ALL & ~SIGNAL_BIT(SIGURG));
+    signal_mask mask = os_signals_set(SIGNALS_ALL & ~(SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)));
     int timer = preempt_handler_is_ready() ? os_urge_ticker_create(PERIOD) : -1;
     fn(arg);
     if (timer >= 0) os_urge_timer_delete(timer);
