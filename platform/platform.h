@@ -201,6 +201,9 @@ void os_thread_name(const char *name);
 /* Asks the kernel to run this thread as soon as it wakes. Threads that it started would inherit this. */
 void os_thread_make_prompt(void);
 
+/* A meek thread preempts no other when it wakes. False, with no change, if the thread has a policy of its own. */
+bool os_thread_set_meek(bool meek);
+
 /* Gives this thread a table of fds of its own, in which only these are open. Where the kernel cannot, does nothing. */
 void os_thread_keep_only_fds(const int *fds, size_t count);
 

@@ -120,3 +120,9 @@ int os_cpu_count(void)
     int count = CPU_COUNT_S(sizeof sets, sets);
     return count > 0 ? count : 1;
 }
+
+bool os_thread_set_meek(bool meek)
+{
+    if (SYSCALL(SYS_sched_getscheduler, 0) != (meek ? SCHED_OTHER : SCHED_BATCH)) return false;
+    return SYSCALL(SYS_sched_setscheduler, 0, meek ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){0}) == 0;
+}
