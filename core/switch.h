@@ -79,7 +79,7 @@ ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *nex
             !PEEK(sched.admission_is_closed))
             task_bind(next, fiber_cache_pop(cache), m);
         if (LIKELY(next->started)) sp = fiber_claim(next->fiber);
-        if (LIKELY(sp) && UNLIKELY(!PEEK(next->fiber->guarded) | PEEK(next->fiber->packed) | checkers)) {
+        if (LIKELY(sp) && UNLIKELY(!PEEK(next->fiber->guarded) || PEEK(next->fiber->packed) || checkers)) {
             STORE_RELEASE(next->fiber->sp, sp);
             sp = NULL;
         }

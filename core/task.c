@@ -169,7 +169,7 @@ static NOINLINE void free_name(struct task *task)
 {
     char *name = task->name;
     task->name = NULL;
-    while (inspect_is_going_on()) cede_sleep(CEDE_MS); /* a dump may be reading it */
+    while (inspect_is_copying_a_name()) cede_sleep(CEDE_MS); /* a dump may be reading it */
     free(name);
 }
 

@@ -8,6 +8,7 @@
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 #include <string.h>
+#include <unwind.h>
 
 #include "preempt/preempt.h"
 
@@ -22,7 +23,8 @@ void preempt_prepare(void)
     static struct lock lock;
     struct span modules[SYSTEM_MODULES];
     os_system_modules(modules);
-    struct span unwinder = os_module_around((uintptr_t)unw_backtrace);
+    struct span unwinder =
+        os_module_around(CPU_HAS_QUICK_BACKTRACE ? (uintptr_t)unw_backtrace : (uintptr_t)_Unwind_Backtrace);
     lock_acquire(&lock);
     if (!unwinder_module.end) {
         memcpy(system_modules, modules, sizeof modules);
@@ -45,31 +47,37 @@ SCANS_STACKS bool span_points_into(struct span span, struct span target)
     return false;
 }
 
-/* A hundred times slower than unw_backtrace. */
-static NOINLINE bool steps_to_entry(struct span own_module, void *frame)
+struct walk {
+    struct span own_module;
+    uintptr_t stopped_at;
+    int own_frames;
+    bool reached_entry;
+};
+
+/* Takes each frame's address, from the innermost out, and says whether it wants the next. */
+static bool visit(struct walk *walk, uintptr_t address)
 {
-    unw_cursor_t cursor;
-    unw_word_t pc = frame_pc(frame);
-    if (unw_init_local2(&cursor, frame, UNW_INIT_SIGNAL_FRAME)) return false;
-    for (int i = 0; i < FRAMES_MOST && span_holds(own_module, pc) && unw_step(&cursor) > 0; i++) {
-        unw_get_reg(&cursor, UNW_REG_IP, &pc);
-        if (pc == (uintptr_t)cpu_scrubbed_return) return true;
-    }
-    return false;
+    if (!walk->own_frames && address != walk->stopped_at) return true; /* one of the trampoline's */
+    walk->reached_entry = address == (uintptr_t)cpu_scrubbed_return;
+    return !walk->reached_entry && span_holds(walk->own_module, address) && ++walk->own_frames < FRAMES_MOST;
 }
 
-static NOINLINE bool has_only_own_frames(struct span own_module, void *frame)
+static _Unwind_Reason_Code visit_for_libgcc(struct _Unwind_Context *context, void *walk)
 {
-    uintptr_t pc = frame_pc(frame);
-    void *frames[FRAMES_MOST];
-    int count = unw_backtrace(frames, FRAMES_MOST), i = 0;
-    while (i < count && (uintptr_t)frames[i] != pc) i++; /* past the trampoline's own */
-    for (; i < count; i++) {
-        if ((uintptr_t)cpu_scrubbed_return - (uintptr_t)frames[i] <= 1) return true; /* on AArch64, the byte before */
-        if (!span_holds(own_module, (uintptr_t)frames[i])) return false;
+    return visit(walk, _Unwind_GetIP(context)) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static NOINLINE bool has_only_own_frames(struct span own_module, uintptr_t pc)
+{
+    struct walk walk = {.own_module = own_module, .stopped_at = pc};
+    if (CPU_HAS_QUICK_BACKTRACE) {
+        void *frames[FRAMES_MOST];
+        int count = unw_backtrace(frames, FRAMES_MOST);
+        for (int i = 0; i < count && visit(&walk, (uintptr_t)frames[i]); i++) continue;
+    } else {
+        _Unwind_Backtrace(visit_for_libgcc, &walk);
     }
-    /* On AArch64 a thread's cache can wrongly hold a leaf function for the outermost frame, and does so for good. */
-    return steps_to_entry(own_module, frame);
+    return walk.reached_entry;
 }
 
 bool is_safe_point(struct task *task, void *frame)
@@ -85,5 +93,5 @@ bool is_safe_point(struct task *task, void *frame)
     if (span_points_into(frame_span(frame), storage) || span_points_into(live_stack, storage)) return false;
 
     if (!fiber->own_module.end) fiber->own_module = os_module_around((uintptr_t)fiber->fn);
-    return span_holds(fiber->own_module, pc) && has_only_own_frames(fiber->own_module, frame);
+    return span_holds(fiber->own_module, pc) && has_only_own_frames(fiber->own_module, pc);
 }

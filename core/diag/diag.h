@@ -12,7 +12,7 @@ void diag_start(size_t tls_size);
 bool reporter_is_running(void);
 
 /* Whether a report is copying some task's name, so that none may be freed. That lasts only a moment. */
-bool inspect_is_going_on(void);
+bool inspect_is_copying_a_name(void);
 
 /* While a report reads other tasks, no stack may be unmapped. */
 bool inspect_try_exclude(void);

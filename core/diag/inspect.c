@@ -27,7 +27,7 @@ static bool try_own(int who)
     return atomic_compare_exchange_strong(&owner, &nobody, who);
 }
 
-bool inspect_is_going_on(void)
+bool inspect_is_copying_a_name(void)
 {
     atomic_thread_fence(memory_order_seq_cst);
     return LOAD_ACQUIRE(names_being_read);

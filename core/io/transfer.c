@@ -37,7 +37,11 @@ static ssize_t attempt_transfer(int fd, void *transfer)
     os_file_facts(fd, &facts);
     if (facts.is_storage) return transfer_blocking(fd, transfer);
     result = os_file_transfer(fd, transfer, false);
-    return result == -EOPNOTSUPP ? transfer_if_ready(fd, transfer, facts.is_pipe) : result;
+    if (result != -EOPNOTSUPP) return result;
+    result = transfer_if_ready(fd, transfer, facts.is_pipe);
+    /* An fd that is not open in this direction never becomes ready, but refuses an empty transfer. */
+    struct transfer nothing = {((struct transfer *)transfer)->writing, &(struct iovec){0}, 1};
+    return result == -EAGAIN && transfer_plainly(fd, &nothing) == -EBADF ? -EBADF : result;
 }
 
 struct reading {
