@@ -38,7 +38,7 @@ int cede_cond_wait(cede_cond *cond, cede_mutex *mutex, int64_t deadline)
     int result = wait_unlocked(cond, mutex, self, deadline);
     runtime_leave(self);
     if (!result) order_acquire(cond);
-    cede_mutex_lock(mutex);
+    (cede_mutex_lock)(mutex); /* TSan would not see the inline path here */
     return result;
 }
 

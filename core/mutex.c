@@ -192,12 +192,12 @@ int cede_once_do(cede_once *once, cede_fn *fn, void *arg)
         order_acquire(done);
         return 0;
     }
-    cede_mutex_lock(&once->lock);
+    (cede_mutex_lock)(&once->lock); /* TSan would not see the inline paths here */
     if (!PEEK(*done)) {
         fn(arg);
         order_release(done);
     }
     STORE_RELEASE(*done, true);
-    cede_mutex_unlock(&once->lock);
+    (cede_mutex_unlock)(&once->lock);
     return 0;
 }

@@ -52,16 +52,19 @@ void await_trampoline_entries(uint64_t count)
 
 bool often_kept_thread(void)
 {
+    test_not_under(TSAN, PREEMPTION_BY_SIGNAL);
     return read_stats().kept_thread >= WANTED_BY_DEFAULT;
 }
 
 bool often_preempted(void)
 {
+    test_not_under(TSAN, PREEMPTION_BY_SIGNAL);
     return test_movable ? trampoline_entries() >= WANTED_WHEN_MOVABLE : often_kept_thread();
 }
 
 bool often_switched(void)
 {
+    test_not_under(TSAN, PREEMPTION_BY_SIGNAL);
     return test_movable ? read_stats().switched >= WANTED_WHEN_MOVABLE : often_kept_thread();
 }
 

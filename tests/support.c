@@ -16,7 +16,10 @@ static int64_t emulator_threads;
 
 int64_t status_field(const char *name)
 {
-    if (strstr(name, "RSS") || strstr(name, "Rss")) test_needs_native(OWN_MEMORY_ACCOUNT);
+    if (strstr(name, "RSS") || strstr(name, "Rss")) {
+        test_needs_native(OWN_MEMORY_ACCOUNT);
+        test_not_under(ASAN | TSAN, OWN_MEMORY_ACCOUNT);
+    }
     FILE *status = fopen("/proc/self/status", "re");
     assert_non_null(status);
     int64_t value = -1;
@@ -55,6 +58,7 @@ int64_t process_cpu_ns(void)
 void limit_address_space_growth(int64_t bytes)
 {
     test_needs_native(ADDRESS_SPACE_LIMIT);
+    test_not_under(ASAN | TSAN, ROOM_TO_LIMIT);
     struct rlimit limit;
     assert_int_equal(getrlimit(RLIMIT_AS, &limit), 0);
     limit.rlim_cur = bytes == UNLIMITED ? limit.rlim_max : (rlim_t)(status_field("VmSize") * 1024 + bytes);

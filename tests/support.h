@@ -6,6 +6,7 @@
 #include "cede.h"
 #include "tests/child.h"
 #include "tests/runner.h"
+#include "tests/sanitizers.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -46,6 +46,7 @@ TEST(a_waiting_sender_is_not_counted_and_outlasts_another_reference, .procs = 1,
 /* The channel is so big that malloc maps it alone: a late use faults, and a leak shows in malloc's count. */
 TEST(whichever_user_finishes_last_frees_the_channel)
 {
+    test_not_under(ASAN | TSAN, GLIBC_MALLOC);
     assert_int_equal(mallopt(M_MMAP_THRESHOLD, 1 << 20), 1);
     size_t mapped_before = mallinfo2().hblks;
     uint64_t seed = 1;

@@ -95,8 +95,8 @@ TEST(a_slow_lookup_holds_up_no_other_task_and_ends_with_its_deadline_or_group)
     assert_int_equal(resolver_returns, 0);
 
     release_and_await_lookups();
-    OK(patient.result);
     cede_group_free(kept);
+    OK(patient.result);
     OK(cede_accept(server.fd, patient_deadline()));
     assert_int_equal(cede_accept(server.fd, CEDE_NOWAIT), -ETIMEDOUT);
 }

@@ -104,7 +104,8 @@ static void on_sigquit(int signal, siginfo_t *info, void *context)
 
 void crash_handlers_install(void)
 {
-    for (size_t i = 0; i < sizeof crash_signals / sizeof *crash_signals; i++)
+    /* TSan reports crashes itself, and would report the unwinder for allocating in a handler. */
+    for (size_t i = 0; !RACES_ARE_CHECKED && i < sizeof crash_signals / sizeof *crash_signals; i++)
         os_signal_handle(crash_signals[i], on_crash, &programs_actions[crash_signals[i]]);
     if (os_signal_has_default_action(SIGQUIT)) os_signal_handle(SIGQUIT, on_sigquit, &programs_actions[SIGQUIT]);
 }

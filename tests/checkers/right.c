@@ -69,6 +69,7 @@ static struct {
 static void set_once(void *unused)
 {
     (void)unused;
+    cede_sleep(CEDE_MS); /* so that others wait */
     shared.set_once = 1;
 }
 
@@ -104,7 +105,8 @@ static void meet(void *unused)
 {
     (void)unused;
     cede_mutex_lock(&shared.mutex);
-    if (++shared.arrived == TASKS) cede_cond_broadcast(&shared.cond);
+    if (shared.arrived == TASKS - 1) cede_cond_broadcast(&shared.cond);
+    shared.arrived++;
     while (shared.arrived < TASKS) MUST(cede_cond_wait(&shared.cond, &shared.mutex, CEDE_FOREVER));
     cede_mutex_unlock(&shared.mutex);
 }

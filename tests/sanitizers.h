@@ -1,0 +1,21 @@
+/* Cases in a build configured with --sanitize. */
+#pragma once
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum sanitizer { ASAN = 1, TSAN = 2 };
+
+/* Skips the case under any of these, for want of something that they take away. */
+void test_not_under(int sanitizers, const char *missing_feature);
+
+#define GLIBC_MALLOC "glibc's own malloc"
+#define ROOM_TO_LIMIT "an address space to limit, without a sanitizer's mappings"
+#define MANY_TASKS "more tasks or threads at once than a sanitizer can bear"
+#define PREEMPTION_BY_SIGNAL "preemption by signal, which is off under TSan"
+#define PACKING "packing, which is off under a sanitizer"
+
+#ifdef __cplusplus
+}
+#endif
