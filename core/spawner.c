@@ -49,6 +49,8 @@ static bool create_needed_ms(void)
         sched.cannot_create_ms = failed_before = error;
         if (error && m) m_retire(m);
     }
+    /* While a creation seemed stuck, work may have been queued that woke nobody; and sysmon may be asleep. */
+    if (PEEK(sched.waiting) && !sched.unmanned && !PEEK(sched.searching)) procs_wake_one();
     sched_unlock();
     return error;
 }
