@@ -88,9 +88,9 @@ int task_start(cede_wg *wg, bool in_group, cede_fn *fn, void *arg, const cede_op
     if (!opts) opts = &defaults;
     if (!fn || opts->stack_size > STACK_SIZE_MAX) return -EINVAL;
     runtime_configure();
-    struct request request = {.fn = fn, .arg = arg, .wg = wg, .movable = opts->movable, .in_group = in_group};
+    struct request request = {
+        .fn = fn, .arg = arg, .wg = wg, .movable = opts->movable && !checkers, .in_group = in_group};
     request.stack_class = opts->stack_size ? stack_class_of(opts->stack_size) : stack_default_class;
-    if (checkers_forbid_signals()) request.movable = false;
     if (opts->packable && !checkers) request.stack_class += STACK_PACKABLE;
     if (opts->name) KEEPING_ERRNO(request.name = strdup(opts->name));
     if (opts->name && !request.name) return -ENOMEM;

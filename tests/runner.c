@@ -13,6 +13,7 @@
 
 #include "cede.h"
 #include "tests/child.h"
+#include "tests/sanitizers.h"
 #include "tests/without.h"
 
 enum { DEFAULT_SECONDS = 30, EXIT_USAGE = 2, EXIT_SKIPPED = 77, LINE_SIZE = 256 };
@@ -102,6 +103,7 @@ static void enter_case(void *arg)
         setenv("CEDE_MAXPROCS", procs, 0);
     }
     test_movable = variant->movable;
+    if (test_movable) test_not_under(ASAN | TSAN, MOVING);
     const struct CMUnitTest alone[] = {
         {.name = variant->test->name, .test_func = run_under_cmocka, .initial_state = (void *)variant->test}};
     exit(cmocka_run_group_tests(alone, NULL, NULL));

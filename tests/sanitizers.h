@@ -12,9 +12,8 @@ void test_not_under(int sanitizers, const char *missing_feature);
 
 #define GLIBC_MALLOC "glibc's own malloc"
 #define ROOM_TO_LIMIT "an address space to limit, without a sanitizer's mappings"
-#define MANY_TASKS "more tasks or threads at once than a sanitizer can bear"
 #define PREEMPTION_BY_SIGNAL "preemption by signal, which is off under TSan"
-#define PACKING "packing, which is off under a sanitizer"
+#define MOVING "movable tasks, which a sanitizer turns off"
 
 #ifdef __cplusplus
 }

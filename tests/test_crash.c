@@ -168,6 +168,7 @@ static NAMED void free_twice(void *unused)
 
 TEST(an_abort_under_the_malloc_lock_is_reported, .procs = 1)
 {
+    test_not_under(ASAN | TSAN, GLIBC_MALLOC);
     const char *text = last_words((struct crash){.fn = free_twice}, SIGABRT, NULL);
     assert_matches(text, "^cede: SIGABRT in task [0-9]+ \"victim\"\n" ANY_LINES FRAME("free_twice"));
 }

@@ -51,6 +51,7 @@ TEST(a_loop_that_keeps_nobody_waiting_is_left_alone, .also_movable = true, .env 
 
 TEST(movable_loops_share_a_few_threads, .env = SHORT_SLICE)
 {
+    test_not_under(ASAN | TSAN, MOVING);
     enum { LOOPS = 500 };
     test_movable = true;
     struct spinners *spinners = spinners_start(LOOPS);
