@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/checkers.h"
 #include "platform/file.h"
 
 enum { LONGEST_PRINT = 1024 };
@@ -57,8 +58,10 @@ void output_duration(struct output *out, int64_t ns)
 
 void name_keep(char kept[NAME_KEPT + 1], const char *name)
 {
+    if (RACES_ARE_CHECKED) checkers_ignore_begin();
     size_t length = name ? strnlen(name, NAME_KEPT) : 0;
     if (length) memcpy(kept, name, length);
+    if (RACES_ARE_CHECKED) checkers_ignore_end();
     kept[length] = 0;
 }
 

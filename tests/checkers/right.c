@@ -131,7 +131,7 @@ static void consume(size_t capacity, bool by_select)
     MUST(cede_go(produce, cede_chan_ref(option.chan)));
     while (by_select ? !cede_select(&option, 1, CEDE_FOREVER) && !option.result
                      : !cede_chan_recv(option.chan, &parcel, CEDE_FOREVER))
-        free(parcel.text);
+        free(parcel.text); // NOLINT(clang-analyzer-unix.Malloc): a select refills it
     cede_chan_free(option.chan);
 }
 
