@@ -9,9 +9,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import chart
 import sides
 import table
-from rows import ROWS, Row
+from results import Results, load
+from rows import ROWS, Case, Row
 from sides import Failure, Job, Side
 
 WORKLOADS = list(dict.fromkeys(row.workload for row in ROWS))
@@ -23,7 +25,8 @@ on PATH or set GO to the program. Going on without it.""".format(*sides.OLDEST_G
 
 LEGEND = """\
 A ratio is how many times better cede did than what its target names, linked statically / dynamically.
-A target is met when both meet it. On pthreads, P is the number of CPUs that the process may use."""
+A target is met when both meet it. On pthreads, P is the number of CPUs that the process may use.
+A row marked † takes seconds, and runs once without --repeat-all. An arrow leads from the usual size to ten times it."""
 
 
 def positive(text: str) -> int:
@@ -38,6 +41,14 @@ def procs_list(text: str) -> list[int]:
     if counts[-1] > cpus:
         raise argparse.ArgumentTypeError(f"{counts[-1]} Ps need as many CPUs, and this process may use {cpus}")
     return counts
+
+
+def output_file(text: str) -> Path:
+    """Checked before the measuring, which is long."""
+    path = Path(text).expanduser()
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a file that can be written")
+    return path
 
 
 def select_rows(words: list[str]) -> list[Row]:
@@ -62,14 +73,19 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--build-dir", type=Path, default=Path(__file__).resolve().parents[2] / "build", metavar="DIR",
                         help="where the target `bench` was built (default: build)")
     parser.add_argument("--markdown", action="store_true", help="print the table as Markdown")
+    parser.add_argument("--repeat-all", action="store_true", help="repeat the long rows too, which otherwise run once")
+    parser.add_argument("--chart", type=output_file, metavar="FILE", help="draw the ratios to Go, as SVG")
+    parser.add_argument("--save", type=output_file, metavar="FILE", help="keep every run's figures, as JSON")
+    parser.add_argument("--load", type=Path, metavar="FILE", help="show what --save kept, and measure nothing")
     options = parser.parse_intermixed_args()
     try:
         options.rows = select_rows(options.workloads)
-    except ValueError as error:
+        options.loaded = load(options.load) if options.load else None
+    except (OSError, ValueError) as error:
         parser.error(str(error))
     options.build_dir = options.build_dir.resolve()
     for side in (*sides.CEDE, Side.PTHREADS):
-        if not side.program(options.build_dir).is_file():
+        if not options.loaded and not side.program(options.build_dir).is_file():
             parser.error(f"{side.program(options.build_dir)} is missing: build the ninja target `bench` first")
     return options
 
@@ -94,43 +110,74 @@ def prepare_go(build_dir: Path) -> str | None:
         return None
 
 
-def measure(jobs: list[Job], runs: int, build_dir: Path) -> table.Results:
-    """Every job runs once before any runs again, so that a change in the machine's load falls on all sides alike."""
-    results = table.Results()
-    for done, job in enumerate(jobs * runs):
+def run_jobs(jobs: list[Job], build_dir: Path, results: Results) -> None:
+    for done, job in enumerate(jobs):
         if job in results.failed:
             continue
-        show_progress(f"[{done + 1}/{len(jobs) * runs}] {job}")
+        show_progress(f"[{done + 1}/{len(jobs)}] {job}")
         try:
             results.runs.setdefault(job, []).append(sides.run(job, build_dir))
         except Failure as failure:
             results.failed.add(job)
             warn(f"{job} failed: {failure}")
     show_progress("")
-    return results
 
 
-def describe_conditions(runs: int, go_version: str | None) -> str:
+def describe_conditions(runs: int, repeat_all: bool, go_version: str | None) -> str:
     system = os.uname()
     facts = ["One run" if runs == 1 else f"Medians of {runs} runs", f"{len(sides.allowed_cpus())} CPUs", system.machine,
              f"{system.sysname} {system.release}"]
+    if repeat_all:
+        facts.append("--repeat-all")
     if go_version:
         facts.append(f"Go {go_version}")
     facts += [f"{name}={value}" for name, value in os.environ.items() if re.match("CEDE_(?!MAXPROCS)", name)]
     return ", ".join(facts) + "."
 
 
-def main() -> int:
-    options = parse_options()
-    cases = [(row, procs) for row in options.rows for procs in ([row.only_procs] if row.only_procs else options.procs)]
-    jobs = list(dict.fromkeys(job for row, procs in cases for job in row.jobs(procs)))
-    go_version = prepare_go(options.build_dir) if any(job.side is Side.GO for job in jobs) else None
-    results = measure([job for job in jobs if go_version or job.side is not Side.GO], options.runs, options.build_dir)
+def list_cases(rows: list[Row], procs: list[int]) -> list[Case]:
+    return [(row, count) for row in rows for count in ([row.only_procs] if row.only_procs else procs)]
 
+
+def list_jobs(cases: list[Case]) -> list[Job]:
+    return list(dict.fromkeys(job for row, procs in cases for job in row.jobs(procs)))
+
+
+def measure(options: argparse.Namespace) -> Results:
+    """Every job runs once before any runs again, so that a change in the machine's load falls on all sides alike."""
+    cases = list_cases(options.rows, options.procs)
+    repeated = [(row, procs) for row, procs in cases if options.repeat_all or not row.once]
+    jobs = list_jobs(cases) + list_jobs(repeated) * (options.runs - 1)
+    go_version = prepare_go(options.build_dir) if any(job.side is Side.GO for job in jobs) else None
+    results = Results(describe_conditions(options.runs, options.repeat_all, go_version), options.procs)
+    run_jobs([job for job in jobs if go_version or job.side is not Side.GO], options.build_dir, results)
+    return results
+
+
+def print_table(cases: list[Case], results: Results, markdown: bool) -> None:
     lines = [table.cells(row, procs, results) for row, procs in cases]
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(line[-1] for line in lines).items())
-    print(describe_conditions(options.runs, go_version), table.render(lines, options.markdown), sep="\n\n")
+    print(results.conditions, table.render(lines, markdown), sep="\n\n")
     print(f"\n{LEGEND}\nTargets: {tally}.")
+
+
+def main() -> int:
+    options = parse_options()
+    results = options.loaded or measure(options)
+    cases = [(row, procs) for row, procs in list_cases(options.rows, results.procs)
+             if all(row.columns(procs)[side] in results.runs for side in sides.CEDE)]
+    if not cases:
+        warn(f"{options.load} has no figures for those workloads")
+        return 2
+    print_table(cases, results, options.markdown)
+    try:
+        if options.save:
+            results.save(options.save)
+        if options.chart:
+            options.chart.write_text(chart.draw(cases, results), encoding="utf-8")
+    except (OSError, ValueError) as error:
+        warn(str(error))
+        return 1
     return 1 if results.failed else 0
 
 

@@ -20,6 +20,7 @@ class Target:
     baseline: Callable[[Job], Job] | None = None  # from cede's job, the one that it is compared with
     wording: str = ""
     more_is_better: bool = False
+    shows_baseline: bool = False  # in the same cell as the figure
 
     def bounds(self, procs: int) -> tuple[float, float]:
         least, most = (bound(procs) if callable(bound) else bound for bound in (self.least, self.most))
@@ -44,6 +45,11 @@ def keeps_throughput(share: float) -> Target:
     return replace(beats(PTHREADS, share), more_is_better=True)
 
 
+def scales_from(usual: str) -> Target:
+    """At ten times the size, an item may cost a quarter more."""
+    return Target(0.8, baseline=lambda job: job._replace(workload=usual), wording="usual size", shows_baseline=True)
+
+
 @dataclass(frozen=True)
 class Row:
     workload: str
@@ -52,6 +58,7 @@ class Row:
     target: Target
     beside: tuple[Side, ...] = ()  # peers that are shown, though the target does not need them
     only_procs: int | None = None
+    once: bool = False  # it takes seconds, so it is repeated only on request
 
     def columns(self, procs: int) -> dict[Side, Job]:
         """The job behind each figure that the row shows."""
@@ -67,17 +74,22 @@ class Row:
         return list(shown.values()) + ([baseline(shown[side]) for side in CEDE] if baseline else [])
 
 
-ROWS = [
+Case = tuple[Row, int]  # a row at one number of Ps
+
+LEVEL = beats(GO, 1)
+PAST_THE_CORES = 8
+
+HEADLINE = [
     Row("wake 64", "p50_us", "lateness beside spinners, p50", beats(GO, 500), (PTHREADS,)),
     Row("wake 64", "p99_us", "lateness beside spinners, p99", beats(GO, lambda procs: 15 if procs == 1 else 10)),
     Row("wake 64", "p99_us", "lateness beside spinners, p99", beats(PTHREADS, 1)),
-    Row("wake-print 64", "p99_us", "lateness beside allocators, p99", beats(PTHREADS, 1)),
-    Row("netwake 8", "p50_us", "TCP round trip beside spinners, p50", beats(GO, 1000), (PTHREADS,)),
+    Row("wake-print 64", "p99_us", "lateness beside allocators, p99", beats(PTHREADS, 1), once=True),
+    Row("netwake 8", "p50_us", "TCP round trip beside spinners, p50", beats(GO, 1000), (PTHREADS,), once=True),
     Row("http", "cpu_us", "server CPU per request", beats(GO, 1.1), only_procs=1),
-    Row("http-busy", "added_us", "added to the quick route's p99", Target(most=5000)),
-    Row("sleep", "p50_us", "lateness of 100 µs, p50", beats(GO, 30), (PTHREADS,)),
-    Row("handoff", "p50_us", "after a marked call, p50", beats(GO, 2), only_procs=1),
-    Row("handoff 50", "p50_us", "after an unmarked call, p50", beats(GO, 8), only_procs=1),
+    Row("http-busy", "added_us", "added to the quick route's p99", Target(most=5000), once=True),
+    Row("sleep", "p50_us", "lateness of 100 µs, p50", beats(GO, 30), (PTHREADS,), once=True),
+    Row("handoff", "p50_us", "after a marked call, p50", beats(GO, 2), only_procs=1, once=True),
+    Row("handoff 50", "p50_us", "after an unmarked call, p50", beats(GO, 8), only_procs=1, once=True),
     Row("yield", "ns", "per yield", beats(GO, 4)),
     Row("checkpoint", "ns", "per call, not asked to yield", Target(most=1.5), only_procs=1),
     Row("pingpong", "ns", "per round trip", beats(GO, 4)),
@@ -90,19 +102,70 @@ ROWS = [
     Row("mutex", "ns", "per lock and unlock", beats(GO, 2)),
     Row("timers", "cpu_ns", "CPU per sleep", beats(GO, 1.3)),
     Row("parked", "bytes", "per parked task", Target(most=5400), (GO,)),
+    Row("parked-packable", "bytes", "per parked task, packable", beats(GO, 2), once=True),
     Row("queued", "bytes", "per task that has not run", Target(most=128), only_procs=1),
-    Row("slice", "mean_us", "mean turn among 4 spinners", Target(7500, 13000), (GO,), only_procs=1),
-    Row("slice", "jain", "Jain index of 4 spinners", Target(least=0.99), (GO,), only_procs=1),
-    Row("allocate 8", "jain", "Jain index of allocators", Target(least=0.9), (PTHREADS,)),
-    Row("work 64", "rate", "spinners' rounds per µs", keeps_work(0.97)),
-    Row("work-movable 64", "rate", "spinners' rounds per µs", keeps_work(0.97)),
-    Row("zlib 16", "per_second", "jobs per second", keeps_throughput(0.97)),
-    Row("sqlite 16", "per_second", "jobs per second", keeps_throughput(0.97)),
-    Row("openssl 16", "per_second", "jobs per second", keeps_throughput(0.97)),
-    Row("lua 16", "per_second", "jobs per second", keeps_throughput(0.97)),
-    Row("threads 10000", "threads", "peak, movable, 200 µs slice", Target(most=lambda procs: procs + 6)),
+    Row("slice", "mean_us", "mean turn among 4 spinners", Target(7500, 13000), (GO,), only_procs=1, once=True),
+    Row("slice", "jain", "Jain index of 4 spinners", Target(least=0.99), (GO,), only_procs=1, once=True),
+    Row("allocate 8", "jain", "Jain index of allocators", Target(least=0.9), (PTHREADS,), once=True),
+    Row("work 64", "rate", "spinners' rounds per µs", keeps_work(0.97), once=True),
+    Row("work-movable 64", "rate", "spinners' rounds per µs", keeps_work(0.97), once=True),
+    Row("zlib 16", "per_second", "jobs per second", keeps_throughput(0.97), once=True),
+    Row("sqlite 16", "per_second", "jobs per second", keeps_throughput(0.97), once=True),
+    Row("openssl 16", "per_second", "jobs per second", keeps_throughput(0.97), once=True),
+    Row("lua 16", "per_second", "jobs per second", keeps_throughput(0.97), once=True),
+    Row("threads 10000", "threads", "peak, movable, 200 µs slice", Target(most=lambda procs: procs + 6), once=True),
     Row("spin", "ms", "4 tasks that compute", speeds_up(1.9), (GO,), only_procs=2),
-    Row("dump", "ms", "a dump of 100,000 parked tasks", Target(most=2000), only_procs=1),
-    Row("trace", "added_ns", "added to a switch by CEDE_TRACE", Target(most=50), only_procs=1),
-    Row("idle", "switches", "context switches in 2 s", Target(most=5), (GO,)),
+    Row("dump", "ms", "a dump of 100,000 parked tasks", Target(most=2000), only_procs=1, once=True),
+    Row("trace", "added_ns", "added to a switch by CEDE_TRACE", Target(most=50), only_procs=1, once=True),
+    Row("idle", "switches", "context switches in 2 s", Target(most=5), (GO,), once=True),
 ]
+
+WIDE = [
+    Row("chan-1k", "ns", "per element of 1 KiB", LEVEL),
+    Row("traffic", "ns", "per element, over 10,000 channels", LEVEL),
+    Row("chan-waiters", "ns", "per task, 100,000 on one channel", LEVEL),
+    Row("select-wide", "ns", "per element, from 64 channels", LEVEL),
+    Row("select-blocking", "ns", "per element, 4 cases that wait", LEVEL),
+    Row("select-wide-blocking", "ns", "per element, 64 cases that wait", LEVEL),
+    Row("mutex-yield", "ns", "per lock held across a yield", LEVEL),
+    Row("mutex-waiters", "ns", "per task, 100,000 on one lock", LEVEL),
+    Row("rwlock", "ns", "per lock, one in 1000 to write", LEVEL),
+    Row("cond", "ns", "per signal and wait", LEVEL),
+    Row("once", "ns", "per call after the first", LEVEL, only_procs=1),
+    Row("waitgroup", "ns", "per add, done and wait", LEVEL, only_procs=1),
+    Row("local", "ns", "per get, against a context value", LEVEL, only_procs=1),
+    Row("timer-reset", "ns", "per reset", LEVEL),
+    Row("ticker", "cpu_ns", "CPU per tick, of 1000 tickers", LEVEL),
+    Row("timers-pending", "ns", "per timer, a million that never fire", LEVEL),
+    Row("deadlines", "ns", "per wait, 50,000 with deadlines", LEVEL),
+    Row("fork-deep", "ns", "per task, in a chain of 10,000", LEVEL),
+    Row("fork-uneven", "ns", "per task, in a Fibonacci tree", LEVEL),
+    Row("group", "ns", "per task, in groups of 10", LEVEL),
+    Row("group-cancel", "ns", "per task, cancelled by the 1000", LEVEL),
+    Row("pipe", "ns", "per round trip", LEVEL),
+    Row("dial", "ns", "per TCP dial, accept and close", LEVEL),
+    # Both ends are in one process, and this many fit under a limit of 20,000 fds.
+    Row("connections 9900", "ns", "per round trip, on Unix sockets", LEVEL),
+    Row("thread-pingpong", "ns", "per round trip, thread to task", LEVEL),
+    Row("thread-spawn", "ns", "per task that a thread starts", LEVEL),
+    Row("thread-mutex", "ns", "per lock and unlock, on 4 threads", LEVEL),
+]
+
+CROWDED = [replace(row, target=LEVEL, only_procs=PAST_THE_CORES) for row in HEADLINE
+           if row.workload in ("yield", "pingpong", "spawn 100", "skynet", "mpmc", "mutex")]
+
+TENFOLD = [
+    Row(f"{usual} {size}", key, meaning, scales_from(usual), only_procs=2, once=True)
+    for usual, size, key, meaning in [
+        ("spawn", 10_000_000, "ns", "per task"),
+        ("spawn", 10_000_000, "bytes", "peak memory per task"),
+        ("parked", 1_000_000, "ns", "per task, to start and park"),
+        ("parked", 1_000_000, "bytes", "per parked task"),
+        ("timers", 1_000_000, "cpu_ns", "CPU per sleep"),
+        ("timers", 1_000_000, "bytes", "peak memory per task"),
+        ("traffic", 100_000, "ns", "per element"),
+        ("traffic", 100_000, "bytes", "peak memory per channel and task"),
+    ]
+]
+
+ROWS = HEADLINE + WIDE + CROWDED + TENFOLD

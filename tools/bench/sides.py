@@ -82,9 +82,9 @@ def build_go_peer(build_dir: Path) -> str:
         raise Failure(f"`{go} version` gave no Go version")
     if (int(found[2]), int(found[3])) < OLDEST_GO:
         raise Failure(f"{go} is Go {found[1]}")
-    source = Path(__file__).resolve().with_name("peer.go")
+    sources = map(str, sorted(Path(__file__).resolve().parent.glob("*.go")))
     # The first build compiles Go's standard library too.
-    output_of([go, "build", "-o", str(Side.GO.program(build_dir)), str(source)], no_download, seconds=600)
+    output_of([go, "build", "-o", str(Side.GO.program(build_dir)), *sources], no_download, seconds=600)
     return found[1]
 
 

@@ -1,27 +1,15 @@
 """Turns the runs' figures into the table: medians, ratios and verdicts."""
 
 import math
-import statistics
-from dataclasses import dataclass, field
 
+from results import Results
 from rows import Row, Target
-from sides import CEDE, Figures, Job, Side
+from sides import CEDE, Job, Side
 
 FIGURE_COLUMNS = (Side.GO, Side.PTHREADS, *CEDE)
 HEADINGS = ["workload", "figure", "P", *(side.title for side in FIGURE_COLUMNS), "ratio", "target", "result"]
 ALIGNED_LEFT = {"workload", "figure", "target", "result"}
 NANOSECONDS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1.0}
-
-
-@dataclass
-class Results:
-    runs: dict[Job, list[Figures]] = field(default_factory=dict)
-    failed: set[Job] = field(default_factory=set)
-
-    def median(self, job: Job, key: str) -> float | None:
-        if job in self.failed or job not in self.runs:
-            return None
-        return statistics.median(float(figures[key]) for figures in self.runs[job])
 
 
 def rounded(value: float) -> str:
@@ -61,25 +49,35 @@ def score(target: Target, job: Job, key: str, results: Results) -> float | None:
     return above / below if below else math.inf
 
 
+def scores(row: Row, procs: int, results: Results) -> list[float]:
+    """One for each way of linking, or none if any is missing."""
+    jobs = row.columns(procs)
+    found = [value for side in CEDE if (value := score(row.target, jobs[side], row.key, results)) is not None]
+    return found if len(found) == len(CEDE) else []
+
+
+def figure_cell(row: Row, job: Job, results: Results) -> str:
+    if job in results.failed:
+        return "failed"
+    jobs = [row.target.baseline(job), job] if row.target.baseline and row.target.shows_baseline else [job]
+    return " → ".join(with_unit(value, row.key) for one in jobs if (value := results.median(one, row.key)) is not None)
+
+
 def cells(row: Row, procs: int, results: Results) -> list[str]:
     jobs = row.columns(procs)
-    shown = dict.fromkeys(FIGURE_COLUMNS, "")
-    for side, job in jobs.items():
-        if job in results.failed:
-            shown[side] = "failed"
-        elif (figure := results.median(job, row.key)) is not None:
-            shown[side] = with_unit(figure, row.key)
-
-    scores = [value for side in CEDE if (value := score(row.target, jobs[side], row.key, results)) is not None]
+    shown = [figure_cell(row, jobs[side], results) if side in jobs else "" for side in FIGURE_COLUMNS]
     ratios = ""
-    if len(scores) == len(CEDE):
+    if values := scores(row, procs, results):
         least, most = row.target.bounds(procs)
-        verdict = "met" if all(least <= value <= most for value in scores) else "short"
+        verdict = "met" if all(least <= value <= most for value in values) else "short"
         if row.target.baseline:
-            ratios = " / ".join(f"{rounded(value)}x" for value in scores)
+            ratios = " / ".join(f"{rounded(value)}x" for value in values)
+    elif results.failed.intersection(row.jobs(procs)):
+        verdict = "failed"
     else:
-        verdict = "failed" if results.failed.intersection(row.jobs(procs)) else "no Go"
-    return [row.workload, row.meaning, str(procs), *shown.values(), ratios, describe_target(row, procs), verdict]
+        verdict = "no Go" if Side.GO in jobs and jobs[Side.GO] not in results.runs else "no figure"
+    name = row.workload + (" †" if row.once else "")
+    return [name, row.meaning, str(procs), *shown, ratios, describe_target(row, procs), verdict]
 
 
 def render(lines: list[list[str]], markdown: bool) -> str:

@@ -53,24 +53,27 @@ static void sleep_in_turn(void *arg)
     }
 }
 
-/* The CPU figure includes starting the tasks. */
+/* timers [TASKS]: the CPU figure includes starting the tasks. */
 static void timers(void)
 {
-    enum { SLEEPS = 100000 * SLEEPS_EACH };
-    int64_t *durations = must_allocate(SLEEPS, sizeof *durations);
+    long tasks = argument(1, 100000);
+    long sleeps = tasks * SLEEPS_EACH;
+    int64_t *durations = must_allocate((size_t)sleeps, sizeof *durations);
     uint64_t random = 1;
-    for (int i = 0; i < SLEEPS; i++) {
+    for (long i = 0; i < sleeps; i++) {
         random = xorshift(random);
         durations[i] = (int64_t)(1 + random % 100) * CEDE_MS;
     }
     cede_wg group = {0};
+    long peak_before = peak_memory();
     struct usage before = usage_since((struct usage){0});
     int64_t start = measure_now();
-    for (int i = 0; i < SLEEPS; i += SLEEPS_EACH) MUST(cede_wg_go(&group, sleep_in_turn, &durations[i]));
+    for (long i = 0; i < sleeps; i += SLEEPS_EACH) MUST(cede_wg_go(&group, sleep_in_turn, &durations[i]));
     MUST(cede_wg_wait(&group, CEDE_FOREVER));
     int64_t wall = measure_now() - start;
-    report("cpu_ns=%" PRId64 " wall_ms=%" PRId64, usage_since(before).cpu / SLEEPS, wall / MS);
-    report_durations(durations, SLEEPS);
+    report("cpu_ns=%" PRId64 " wall_ms=%" PRId64, usage_since(before).cpu / sleeps, wall / MS);
+    report_peak_each(peak_before, tasks);
+    report_durations(durations, (size_t)sleeps);
     free(durations);
 }
 
@@ -82,20 +85,31 @@ static void wait_at_gate(void *gate)
     MUST(cede_chan_recv(gate, NULL, CEDE_FOREVER));
 }
 
-/* parked [TASKS] */
-static void parked(void)
+static void park_tasks(bool packable, int64_t settling)
 {
     long tasks = argument(1, 100000);
     cede_chan *gate = must_make_channel(0, 0);
     cede_wg_add(&not_started, (int)tasks);
     struct memory before = memory_now();
     int64_t start = measure_now();
-    for (long i = 0; i < tasks; i++) MUST(cede_go(wait_at_gate, gate));
+    for (long i = 0; i < tasks; i++) MUST(cede_go_with(wait_at_gate, gate, &(cede_opts){.packable = packable}));
     MUST(cede_wg_wait(&not_started, CEDE_FOREVER));
-    report_time(start);
-    cede_sleep(20 * CEDE_MS);
+    report_time_each(start, tasks);
+    cede_sleep(settling);
     report_memory_each(before, memory_now(), tasks);
     report("threads=%ld", measure_status("Threads"));
+}
+
+/* parked [TASKS] */
+static void parked(void)
+{
+    park_tasks(false, 20 * CEDE_MS);
+}
+
+/* parked-packable [TASKS]: a stack is packed within a second. */
+static void parked_packable(void)
+{
+    park_tasks(true, 1500 * CEDE_MS);
 }
 
 static atomic_long have_run;
@@ -132,5 +146,6 @@ static void idle(void)
 }
 
 const struct workload footprint_workloads[] = {
-    {"timers", timers}, {"parked", parked}, {"queued", queued}, {"idle", idle}, {NULL, NULL},
+    {"timers", timers}, {"parked", parked}, {"parked-packable", parked_packable},
+    {"queued", queued}, {"idle", idle},     {NULL, NULL},
 };

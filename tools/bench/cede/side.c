@@ -4,9 +4,23 @@
 #include "workloads.h"
 
 const struct workload *const side_workloads[] = {
-    latency_workloads, sharing_workloads,   component_workloads,  preemption_workloads,
-    task_workloads,    sync_workloads,      select_workloads,     network_workloads,
-    http_workloads,    footprint_workloads, diagnostic_workloads, NULL,
+    latency_workloads,
+    sharing_workloads,
+    component_workloads,
+    preemption_workloads,
+    task_workloads,
+    sync_workloads,
+    select_workloads,
+    network_workloads,
+    http_workloads,
+    footprint_workloads,
+    diagnostic_workloads,
+    channel_workloads,
+    lock_workloads,
+    timer_workloads,
+    family_workloads,
+    io_workloads,
+    NULL,
 };
 
 static void call_body(void *body)
@@ -32,11 +46,4 @@ void side_sleep(int64_t ns)
 int side_procs(void)
 {
     return cede_maxprocs(0);
-}
-
-cede_chan *must_make_channel(size_t elem_size, size_t capacity)
-{
-    cede_chan *channel = cede_chan_new(elem_size, capacity);
-    if (!channel) fail_with(ENOMEM, "cede_chan_new");
-    return channel;
 }

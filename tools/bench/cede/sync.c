@@ -26,18 +26,27 @@ static void return_one_more(void *arg)
     }
 }
 
-static void pingpong(void)
+static void serve_to_partner(void *round_trips)
 {
-    enum { ROUND_TRIPS = 2000000 };
     static struct link partner;
     partner = (struct link){make_rendezvous(), make_rendezvous()};
     MUST(cede_go(return_one_more, &partner));
-    int64_t start = measure_now();
-    for (int64_t value = 0; value < ROUND_TRIPS;) {
+    for (int64_t value = 0; value < (intptr_t)round_trips;) {
         MUST(cede_chan_send(partner.in, &value, CEDE_FOREVER));
         MUST(cede_chan_recv(partner.out, &value, CEDE_FOREVER));
     }
-    report_time_each(start, ROUND_TRIPS);
+}
+
+static void pingpong(void)
+{
+    enum { ROUND_TRIPS = 2000000 };
+    time_tasks(1, serve_to_partner, (void *)ROUND_TRIPS, ROUND_TRIPS);
+}
+
+static void thread_pingpong(void)
+{
+    enum { ROUND_TRIPS = 10000 };
+    time_threads(1, serve_to_partner, (void *)ROUND_TRIPS, ROUND_TRIPS);
 }
 
 static struct link ring_links[RING_SIZE];
@@ -124,14 +133,24 @@ static void mutex(void)
 {
     enum { TASKS = 8 };
     struct counter counter = {0};
-    cede_wg group = {0};
-    int64_t start = measure_now();
-    for (int i = 0; i < TASKS; i++) MUST(cede_wg_go(&group, count_under_lock, &counter));
-    MUST(cede_wg_wait(&group, CEDE_FOREVER));
+    time_tasks(TASKS, count_under_lock, &counter, LOCKINGS);
     if (counter.count != TASKS * LOCKINGS) errx(1, "mutex: wrong count");
-    report_time_each(start, counter.count);
+}
+
+static void thread_mutex(void)
+{
+    enum { THREADS = 4 };
+    struct counter counter = {0};
+    time_threads(THREADS, count_under_lock, &counter, LOCKINGS);
+    if (counter.count != THREADS * LOCKINGS) errx(1, "thread-mutex: wrong count");
 }
 
 const struct workload sync_workloads[] = {
-    {"pingpong", pingpong}, {"ring", ring}, {"mpmc", mpmc}, {"mutex", mutex}, {NULL, NULL},
+    {"pingpong", pingpong},
+    {"ring", ring},
+    {"mpmc", mpmc},
+    {"mutex", mutex},
+    {"thread-pingpong", thread_pingpong},
+    {"thread-mutex", thread_mutex},
+    {NULL, NULL},
 };

@@ -7,7 +7,7 @@ enum { YIELDS = 3000000, SPAWNS = 1000000, FAN_OUT = 10 };
 
 static void report_peak_memory(void)
 {
-    report("peak_mib=%.1f", (double)measure_status("VmHWM") / 1024);
+    report("peak_mib=%.1f", (double)peak_memory() / (1024 * 1024));
 }
 
 static void keep_yielding(void *unused)
@@ -18,11 +18,7 @@ static void keep_yielding(void *unused)
 
 static void yield(void)
 {
-    cede_wg group = {0};
-    int64_t start = measure_now();
-    for (int i = 0; i < 2; i++) MUST(cede_wg_go(&group, keep_yielding, NULL));
-    MUST(cede_wg_wait(&group, CEDE_FOREVER));
-    report_time_each(start, 2L * YIELDS);
+    time_tasks(2, keep_yielding, NULL, YIELDS);
 }
 
 /* With nobody waiting, so the task is never asked to give way. The loop's own cost is included. */
@@ -39,12 +35,12 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
-/* spawn [BATCH]: a million tasks, with a wait after each batch. */
+/* spawn [BATCH]: a million tasks, with a wait after each batch; or one batch of more. */
 static void spawn(void)
 {
     long batch = argument(1, SPAWNS);
-    long batches = SPAWNS / batch;
-    if (batches == 0) errx(2, "a batch is at most %d tasks", SPAWNS);
+    long batches = batch < SPAWNS ? SPAWNS / batch : 1;
+    long peak_before = peak_memory();
     cede_wg group = {0};
     int64_t start = measure_now();
     for (long round = 0; round < batches; round++) {
@@ -53,6 +49,20 @@ static void spawn(void)
     }
     report_time_each(start, batches * batch);
     report_peak_memory();
+    report_peak_each(peak_before, batch);
+}
+
+static void spawn_and_wait(void *unused)
+{
+    (void)unused;
+    cede_wg group = {0};
+    start_tasks(&group, SPAWNS, do_nothing, NULL);
+    MUST(cede_wg_wait(&group, CEDE_FOREVER));
+}
+
+static void thread_spawn(void)
+{
+    time_threads(1, spawn_and_wait, NULL, SPAWNS);
 }
 
 struct range {
@@ -100,5 +110,6 @@ static void skynet(void)
 }
 
 const struct workload task_workloads[] = {
-    {"yield", yield}, {"checkpoint", checkpoint}, {"spawn", spawn}, {"skynet", skynet}, {NULL, NULL},
+    {"yield", yield}, {"checkpoint", checkpoint}, {"spawn", spawn}, {"thread-spawn", thread_spawn}, {"skynet", skynet},
+    {NULL, NULL},
 };

@@ -1,0 +1,114 @@
+/* The cost of pipes and connections, with both ends in this process. */
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "tools/bench/side.h"
+#include "workloads.h"
+
+enum { MESSAGE_SIZE = 64 };
+
+struct end {
+    int in;
+    int out;
+    int round_trips;
+};
+
+static void ask(void *arg)
+{
+    const struct end *end = arg;
+    char message[MESSAGE_SIZE] = {0};
+    for (int i = 0; i < end->round_trips; i++)
+        if (!side_write(end->out, message, sizeof message) || !side_read_full(end->in, message, sizeof message))
+            errx(1, "a question got no answer");
+}
+
+static void answer(void *arg)
+{
+    const struct end *end = arg;
+    char message[MESSAGE_SIZE];
+    for (int i = 0; i < end->round_trips; i++)
+        if (!side_read_full(end->in, message, sizeof message) || !side_write(end->out, message, sizeof message))
+            errx(1, "a question could not be answered");
+}
+
+/* Ends 0 and 1 talk to each other, then 2 and 3, and so on, all at once. */
+static void time_conversations(struct end *ends, long conversations)
+{
+    cede_wg group = {0};
+    int64_t start = measure_now();
+    for (long i = 0; i < 2 * conversations; i++) MUST(cede_wg_go(&group, i % 2 ? ask : answer, &ends[i]));
+    MUST(cede_wg_wait(&group, CEDE_FOREVER));
+    report_time_each(start, conversations * ends->round_trips);
+}
+
+/* The pipes do not block, as Go's do not. */
+static void pipe_pingpong(void)
+{
+    enum { ROUND_TRIPS = 30000 };
+    int there[2];
+    int back[2];
+    if (pipe2(there, O_NONBLOCK | O_CLOEXEC) != 0 || pipe2(back, O_NONBLOCK | O_CLOEXEC) != 0) err(1, "pipe2");
+    time_conversations((struct end[]){{there[0], back[1], ROUND_TRIPS}, {back[0], there[1], ROUND_TRIPS}}, 1);
+}
+
+static int must_open(int fd, const char *what)
+{
+    must(fd, what);
+    return fd;
+}
+
+static void allow_most_fds(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) err(1, "getrlimit");
+    limit.rlim_cur = limit.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &limit) != 0) err(1, "setrlimit");
+}
+
+/* connections [COUNT]: Unix sockets, two fds for each. Making them is not timed. */
+static void connections(void)
+{
+    enum { ROUND_TRIPS = 4 };
+    long count = argument(1, 10000);
+    allow_most_fds();
+    char address[CEDE_ADDRESS_MAX];
+    (void)snprintf(address, sizeof address, "@cede-bench-%d", getpid());
+    int listener = must_open(cede_listen("unix", address), "cede_listen");
+    struct end *ends = must_allocate(2 * (size_t)count, sizeof *ends);
+    for (long i = 0; i < 2 * count; i++) {
+        int fd = i % 2 ? side_accept(listener) : must_open(cede_dial("unix", address, CEDE_FOREVER), "cede_dial");
+        ends[i] = (struct end){fd, fd, ROUND_TRIPS};
+    }
+    time_conversations(ends, count);
+    free(ends);
+}
+
+static void hang_up_on_all(void *listener)
+{
+    for (;;) MUST(cede_close(side_accept((int)(intptr_t)listener)));
+}
+
+/* Over loopback TCP, one at a time. */
+static void dial(void)
+{
+    enum { DIALS = 3000 };
+    int listener = must_open(cede_listen("tcp4", "127.0.0.1:0"), "cede_listen");
+    char address[CEDE_ADDRESS_MAX];
+    MUST(cede_local_address(listener, address));
+    MUST(cede_go(hang_up_on_all, (void *)(intptr_t)listener));
+    int64_t start = measure_now();
+    for (int i = 0; i < DIALS; i++) {
+        int fd = must_open(cede_dial("tcp4", address, CEDE_FOREVER), "cede_dial");
+        char byte;
+        if (cede_read(fd, &byte, 1, CEDE_FOREVER) != 0) errx(1, "dial: the server did not hang up");
+        MUST(cede_close(fd));
+    }
+    report_time_each(start, DIALS);
+}
+
+const struct workload io_workloads[] = {
+    {"pipe", pipe_pingpong}, {"connections", connections}, {"dial", dial}, {NULL, NULL}};
