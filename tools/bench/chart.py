@@ -57,7 +57,7 @@ class Scale:
 
     def ticks(self) -> list[float]:
         powers = range(math.floor(math.log10(self.least)), math.ceil(math.log10(self.most)))
-        steps = (1, 2, 5) if len(powers) <= 6 else (1,)
+        steps = (1, 2, 5) if self.most / self.least < 2000 else (1,)  # or the labels would touch
         return [tick for power in powers for step in steps if self.least <= (tick := step * 10.0**power) <= self.most]
 
 
