@@ -20,7 +20,7 @@ struct lot_bucket {
     struct lot_waiter *queues;
 } OWN_CACHE_LINE;
 
-enum { LOT_BITS = 10 };
+enum { LOT_BITS = 12 };
 
 extern struct lot_bucket lot[1 << LOT_BITS];
 

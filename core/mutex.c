@@ -12,7 +12,12 @@
 #define PASSED_OVER_AT_MOST CEDE_MS
 
 enum { WOKEN_TO_TRY, WOKEN_AS_OWNER };
-enum { FIRST_PAUSES = 64, LAST_PAUSES = 256, ARMED_FOR_GOOD = 1 << 30 };
+enum { FIRST_PAUSES = 64, LAST_PAUSES = 256, VAIN_UNLOCKS_MOST = 16 };
+
+/* A slot that stays nonzero sends every unlock here, to a real fence, so that a waiter needs no heavy one. It is kept
+ * so while its mutexes are in demand; and for good where the light fence is a real one, which inline code does not
+ * issue. */
+enum { ARMED_WAITERS = (1 << 29) - 1, ARMED_FOR_NOW = 1 << 29, ARMED_FOR_GOOD = 1 << 30 };
 
 enum { WAITER_PARKED, WAITER_STARVING, WAITER_ON_ITS_WAY };
 
@@ -21,18 +26,20 @@ static atomic_uint *word(cede_mutex *mutex)
     return (atomic_uint *)&mutex->state;
 }
 
-/* How many mutexes with this hash have a waiter that the next unlock must wake; and ARMED_FOR_GOOD where the light
- * fence is a real one, which the header's inline code does not issue. */
+/* How many mutexes with this hash have a waiter that the next unlock must wake, and the two marks. */
 uint32_t cede_internal_armed[1024];
+
+static atomic_uchar vain_unlocks[sizeof cede_internal_armed / sizeof *cede_internal_armed];
 
 static atomic_uint *armed(cede_mutex *mutex)
 {
     return (atomic_uint *)&cede_internal_armed[cede_internal_slot(mutex)];
 }
 
-static void arm(cede_mutex *mutex, int change)
+/* Returns the slot as it was. */
+static unsigned arm(cede_mutex *mutex, int change)
 {
-    atomic_fetch_add(armed(mutex), change);
+    return atomic_fetch_add(armed(mutex), change);
 }
 
 static bool try_take(cede_mutex *mutex)
@@ -75,8 +82,12 @@ static void fence_against_unlocks(void)
 static bool take_or_arm(cede_mutex *mutex)
 {
     if (try_take(mutex)) return true;
-    arm(mutex, 1);
-    fence_against_unlocks();
+    if (!(arm(mutex, 1) & ARMED_FOR_NOW)) {
+        fence_against_unlocks();
+        atomic_fetch_or(armed(mutex), ARMED_FOR_NOW);
+    }
+    POKE(vain_unlocks[cede_internal_slot(mutex)], 0);
+    atomic_thread_fence(memory_order_seq_cst);
     if (!try_take(mutex)) return false;
     arm(mutex, -1);
     return true;
@@ -147,7 +158,13 @@ static NOINLINE void wake_first(cede_mutex *mutex, struct task *self)
 static bool has_waiter_to_wake(cede_mutex *mutex)
 {
     fence_light();
-    return PEEK(*armed(mutex)) & ~ARMED_FOR_GOOD;
+    if (LIKELY(!PEEK(*armed(mutex)))) return false;
+    atomic_thread_fence(memory_order_seq_cst);
+    unsigned slot = PEEK(*armed(mutex));
+    if (slot & ARMED_WAITERS) return true;
+    if ((slot & ARMED_FOR_NOW) && atomic_fetch_add(&vain_unlocks[cede_internal_slot(mutex)], 1) >= VAIN_UNLOCKS_MOST)
+        atomic_fetch_and(armed(mutex), ~ARMED_FOR_NOW);
+    return false;
 }
 
 static void release(cede_mutex *mutex, const char *call)
@@ -184,7 +201,7 @@ int cede_mutex_trylock(cede_mutex *mutex)
     return 0;
 }
 
-int cede_once_do(cede_once *once, cede_fn *fn, void *arg)
+int(cede_once_do)(cede_once *once, cede_fn *fn, void *arg)
 {
     if (!once || !fn) return -EINVAL;
     _Atomic uint64_t *done = (_Atomic uint64_t *)&once->state;

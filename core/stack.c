@@ -201,7 +201,8 @@ static void vacate_run(struct stack_chunk *chunk, size_t size, uint64_t *fresh)
     unsigned first = (unsigned)__builtin_ctzll(*fresh), end = first;
     while (first && (empty >> (first - 1) & 1)) first--;
     while (end < chunk->stacks && (empty >> end & 1)) end++;
-    uint64_t run = (UINT64_MAX >> (CHUNK_STACKS_MOST - (end - first))) << first;
+    uint64_t run = 0;
+    for (unsigned slot = first; slot < end; slot++) run |= (uint64_t)1 << slot;
     os_map_afresh(chunk->base + first * size, (end - first) * size);
     chunk->lasting &= ~run;
     *fresh &= ~run;

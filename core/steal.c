@@ -101,9 +101,9 @@ bool steal_work(struct m *m)
     struct p *p = PEEK(m->p);
     int64_t last_nap = m->nap;
     m->nap = 0;
-    /* With nobody to steal from, a server does better to wait in the poller. */
+    /* With nobody to steal from, what comes next is most likely a timer or an fd, and the poller brings those. */
     bool alone = PEEK(sched.proc_count) - PEEK(sched.idle_count) <= 1;
-    if ((alone && PEEK(watch_has_fds)) || !start_spinning(p)) return false;
+    if ((alone && (PEEK(watch_has_fds) || timers_pending(p))) || !start_spinning(p)) return false;
     int64_t spin_for = timers_are_dense(p) ? 1 : SPIN_FOR;
     for (int64_t began = os_now(), now = began; now - began < spin_for; now = os_now()) {
         if (PEEK(sched.waiting) || (now > began && timers_due(p, now))) return true;

@@ -4,7 +4,7 @@
 #include "core/wait.h"
 
 /* Four children fill a cache line. */
-enum { ARITY = 4, FIRST_CAPACITY = 4096, FIRED_AT_ONCE = 128, DENSE_COUNT = 1024 };
+enum { ARITY = 4, FIRST_CAPACITY = 4096, FIRED_AT_ONCE = 128, DENSE_COUNT = 256 };
 
 /* When timers come thick and fast, waking for each would cost more than running them; they gather for this long. */
 #define GATHERING (200 * CEDE_US)
@@ -179,10 +179,9 @@ static void fire_heap(struct timer_heap *heap, void (*fire)(struct timer_heap *,
     lock_release(&heap->lock);
 }
 
-bool timers_are_dense(struct p *p)
+static bool is_dense(struct timer_heap *heap)
 {
     /* Near the root lie timers that come soon after it. Many long deadlines behind a short one are not dense. */
-    struct timer_heap *heap = &p->timers;
     if (PEEK(heap->count) < DENSE_COUNT) return false;
     lock_acquire(&heap->lock);
     int close = 0;
@@ -190,6 +189,11 @@ bool timers_are_dense(struct p *p)
         close += heap->entries[i].deadline - heap->entries[0].deadline < GATHERING;
     lock_release(&heap->lock);
     return close > 1;
+}
+
+bool timers_are_dense(struct p *p)
+{
+    return is_dense(&p->timers) || is_dense(&p->call_timers);
 }
 
 void timers_fire(struct p *p, int64_t now, struct task_list *woken)

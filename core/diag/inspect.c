@@ -131,6 +131,20 @@ SCANS_STACKS static void describe(struct task *task, struct fiber *fiber, struct
     }
 }
 
+/* The saved context; for a packed task, in a scratch copy of its stack whose frame pointers have been moved to match.
+ */
+static void *unpacked(struct fiber *fiber, void *sp)
+{
+    static uintptr_t scratch[BLOCK_SIZE_MOST / sizeof(uintptr_t)] OWN_CACHE_LINE;
+    const uintptr_t *copy = GLIMPSE(fiber->packed_copy);
+    struct span live = {(uintptr_t)sp, (uintptr_t)fiber->top};
+    if (!copy || live.end - live.begin != GLIMPSE(fiber->packed_size) || live.end - live.begin > sizeof scratch)
+        return sp;
+    for (size_t i = 0; i < (live.end - live.begin) / sizeof *copy; i++)
+        scratch[i] = span_holds(live, copy[i]) ? copy[i] - live.begin + (uintptr_t)scratch : copy[i];
+    return scratch;
+}
+
 static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, void *sp, struct backtrace *trace)
 {
     void *frame = GLIMPSE(fiber->signal_frame);
@@ -145,8 +159,8 @@ static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, v
         backtrace_from_signal(trace, frame);
         return GLIMPSE(fiber->signal_frame) == frame;
     } else if (sp) {
-        void *copy = GLIMPSE(fiber->packed_copy); /* which serves as far as the frames need no frame pointer */
-        backtrace_from_saved(trace, copy ? copy : sp, task_is_packable(task) ? (struct span){0} : fiber_stack(fiber));
+        backtrace_from_saved(trace, unpacked(fiber, sp),
+                             task_is_packable(task) ? (struct span){0} : fiber_stack(fiber));
         return PEEK(fiber->sp) == sp;
     } else {
         struct sleeping_place place = os_thread_place(m->tid);

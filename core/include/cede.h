@@ -522,6 +522,13 @@ static inline void cede_internal_mutex_unlock(cede_mutex *m)
         cede_internal_mutex_wake(m);
 }
 
+static inline int cede_internal_once_do(cede_once *once, cede_fn *fn, void *arg)
+{
+    if (once && fn && __builtin_expect(__atomic_load_n(&once->state, __ATOMIC_ACQUIRE) != 0, 1)) return 0;
+    return cede_once_do(once, fn, arg);
+}
+
+#define cede_once_do(...) cede_internal_once_do(__VA_ARGS__)
 #define cede_checkpoint() cede_internal_checkpoint()
 #define cede_mutex_lock(m) cede_internal_mutex_lock(m)
 #define cede_mutex_unlock(m) cede_internal_mutex_unlock(m)

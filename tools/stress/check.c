@@ -58,6 +58,7 @@ static void check_with_thread_state(void *arg)
     *address = (void *)&address;
     volatile uint64_t result = churn(((struct job *)arg)->seed);
     expect(result && *address == &address && address == &owner, "a thread-local changed");
+    *address = NULL;
     check_movably(arg);
 }
 
