@@ -39,17 +39,15 @@ void m_await_gift(struct m *m)
         return;
     }
     signal_mask mask = os_signals_set(SIGNALS_ALL); /* no handler of the program's runs without a P */
-    /* Woken onto a busy CPU, it would push aside a thread whose warm cache then keeps it from moving to the CPU that
-     * the giver leaves idle. Meek, it is the one that waits, and the kernel moves it at once. */
-    bool computes = PEEK(m->task)->standing >= STANDING_COMPUTING, meek = false;
     for (;;) {
         m->asleep = !PEEK(m->p);
         bool must_sleep = m->asleep;
         POKE(m->at_the_door, must_sleep);
         sched_unlock();
         if (!must_sleep) break;
-        if (computes && !meek) meek = os_thread_set_meek(true);
         await_wakeup(m, CEDE_FOREVER);
+        if (m->steered) os_thread_unsteer(&m->own_cpus);
+        m->steered = false;
         /* The kernel may have been slow to run this thread, and the P been borrowed meanwhile. */
         race_point();
         POKE(m->at_the_door, false);
@@ -57,7 +55,6 @@ void m_await_gift(struct m *m)
         if (!(LOAD_ACQUIRE(m->notice) & NOTICE_P_IN_DOUBT)) break;
         sched_lock();
     }
-    if (meek) os_thread_set_meek(false);
     if (mask != SIGNALS_ALL) os_signals_set(mask);
 }
 

@@ -19,13 +19,17 @@ void sched_unlock(void)
     publish_summary();
     struct m *to_wake = sched.to_wake;
     bool ring_watcher = sched.ring_watcher, wake_sysmon = sched.wake_sysmon, wake_spawner = sched.wake_spawner;
-    sched.to_wake = NULL;
+    struct m *successor = sched.successor;
+    sched.to_wake = sched.successor = NULL;
     sched.ring_watcher = sched.wake_sysmon = sched.wake_spawner = false;
     lock_release(&sched.lock);
 
     race_point();
     for (struct m *m = to_wake, *next; m; m = next) {
         next = m->next_to_wake;
+        /* The kernel cannot know that this CPU is about to be free. It would wake a cold one, or put two loops on one.
+         */
+        if (m == successor) m->steered = os_thread_steer_here(m->tid, &m->own_cpus);
         STORE_RELEASE(m->wakeup, true);
         os_futex_wake(&m->wakeup);
     }

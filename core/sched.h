@@ -57,6 +57,10 @@ struct m {
     struct m *next, *previous; /* among the spare Ms, or the unused records */
     struct m *next_to_wake;
     atomic_uint wakeup;
+
+    /* Set by whoever wakes it; see sched_unlock. */
+    bool steered;
+    struct cpu_mask own_cpus;
 } OWN_CACHE_LINE;
 
 /* What is known of the turn that a P is giving. A switch reads no clock, so most turns are timed from when somebody
@@ -155,6 +159,7 @@ struct sched {
 
     /* Done by sched_unlock, since a thread woken earlier would preempt the lock's holder. */
     struct m *to_wake;
+    struct m *successor; /* one of those, which takes over from the thread that holds the lock */
     bool ring_watcher, wake_spawner, wake_sysmon;
 };
 

@@ -201,8 +201,14 @@ void os_thread_name(const char *name);
 /* Asks the kernel to run this thread as soon as it wakes. Threads that it started would inherit this. */
 void os_thread_make_prompt(void);
 
-/* A meek thread preempts no other when it wakes. False, with no change, if the thread has a policy of its own. */
-bool os_thread_set_meek(bool meek);
+struct cpu_mask {
+    uint64_t words[16];
+};
+
+/* Confines a sleeping thread to the caller's CPU, if it may run there. Once awake it undoes that with the second call.
+ */
+bool os_thread_steer_here(int tid, struct cpu_mask *before);
+void os_thread_unsteer(const struct cpu_mask *before);
 
 /* Gives this thread a table of fds of its own, in which only these are open. Where the kernel cannot, does nothing. */
 void os_thread_keep_only_fds(const int *fds, size_t count);

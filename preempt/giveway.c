@@ -41,6 +41,7 @@ static void end_turn(struct task *task, enum cause cause, bool keep_thread, int6
     STORE_RELEASE(m->turn, PEEK(m->turn) + 1);
     p_detach(p);
     p_dispatch(p, now);
+    if (PEEK(p->m) != m) sched.successor = PEEK(p->m);
 }
 
 /* Under the scheduler's lock, where the state of the P is certain. Says whether the task is now in a queue. */
