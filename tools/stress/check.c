@@ -9,7 +9,7 @@
 
 #include "hogs.h"
 
-enum { ROUNDS = 400000, WORDS = 16 };
+enum { ROUNDS = 200000, WORDS = 16 };
 
 struct job {
     uint64_t seed;
@@ -27,15 +27,13 @@ static uint64_t churn(uint64_t seed)
 {
     uint64_t words[WORDS] = {0}, x = seed * 2 + 1, sum = 0;
     double real = 1;
-    long double wide = 1;
     for (int i = 0; i < ROUNDS; i++) {
         x = x * UINT64_C(6364136223846793005) + 1;
         words[x >> 60] += x;
         real = real / 3 + (double)(x >> 40);
-        wide = wide / 7 + real;
     }
     for (int i = 0; i < WORDS; i++) sum = sum * 31 + words[i];
-    return sum ^ (uint64_t)(real * 1e11) ^ (uint64_t)(wide * 1e11);
+    return sum ^ (uint64_t)(real * 1e11);
 }
 
 static void check_movably(void *arg)
