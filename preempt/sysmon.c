@@ -172,7 +172,7 @@ static void *sysmon_main(void *unused)
         maxprocs_follow(look.now);
         bool busy = look_at_shared_state(&look);
 
-        bool eager = look.handed_off && PEEK(sched.waiting) & (WAITING_READY | WAITING_WOKEN);
+        bool eager = look.handed_off && PEEK(sched.waiting);
         period = min64(eager ? EAGER_PERIOD : 2 * period, usual_period());
         int64_t next_deadlock_check = deadlock_check(busy, look.now);
         alarm_bring_forward(&sysmon_alarm, busy ? min64(look.next, os_now() + period) : next_deadlock_check);
