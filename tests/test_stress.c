@@ -1,8 +1,11 @@
 /* cede-stress: the runtime passes every scenario, and the tool notices when it does not. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -82,9 +85,10 @@ TEST(starved_hogs_are_reported_though_the_sleeper_is_served, .procs = 1)
     assert_int_equal(count_occurrences(child.out, "STARVED"), 1);
 }
 
+/* The duration is over before any hog has begun, which must hide nothing. */
 TEST(a_scenario_that_starves_does_not_stop_the_next, .procs = 1)
 {
-    struct child child = run_built("cede-stress loop yield -n 2 -d 50ms -g 1s", NO_PREEMPTION, 20);
+    struct child child = run_built("cede-stress loop yield -n 2 -d 1us -g 1s", NO_PREEMPTION, 20);
     assert_exited(&child, 1);
     assert_contains(child.out, "STARVED loop: the sleeper");
     assert_contains(child.out, "1 of 2 scenarios passed.");
@@ -120,13 +124,32 @@ TEST(a_scenario_that_dies_is_reported_as_failed, .procs = 1)
     assert_contains(child.err, "timerfd_create");
 }
 
+/* The judge's child, once that has started the runtime's threads; 0 until then. */
+static pid_t running_trial_of(pid_t judge)
+{
+    char path[64], text[32] = "";
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/children", judge, judge);
+    int fd = open(path, O_RDONLY);
+    if (fd < 0) test_skip("/proc/PID/task/TID/children");
+    assert_true(read(fd, text, sizeof text - 1) >= 0);
+    close(fd);
+    pid_t trial = (pid_t)strtol(text, NULL, 10);
+    (void)snprintf(path, sizeof path, "/proc/%d/task", trial);
+    struct stat threads; /* which has two links, and one for each thread */
+    return stat(path, &threads) == 0 && threads.st_nlink > 3 ? trial : 0;
+}
+
 TEST(no_hog_outlives_a_judge_that_is_killed, .procs = 1)
 {
     test_needs_native("prctl(PR_SET_CHILD_SUBREAPER)");
     assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0); /* so that the orphan comes here */
-    assert_true(run_built("cede-stress loop --duration 1m", NULL, 0.5).timed_out);
+    pid_t judge = fork(), trial;
+    assert_true(judge >= 0);
+    if (judge == 0) child_become((const char *[]){test_built("cede-stress"), "loop", "--duration=1m", NULL});
+    EVENTUALLY((trial = running_trial_of(judge)) != 0);
+    assert_int_equal(kill(judge, SIGKILL), 0);
     int status = 0;
-    EVENTUALLY(waitpid(-1, &status, WNOHANG) != 0);
+    EVENTUALLY(waitpid(trial, &status, WNOHANG) == trial);
     assert_true(WIFSIGNALED(status));
     assert_int_equal(WTERMSIG(status), SIGKILL);
 }

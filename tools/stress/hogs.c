@@ -182,7 +182,7 @@ const struct scenario scenarios[SCENARIOS] = {
     [PINGPONG] = {"pingpong", "two tasks that wake each other through a channel", "trips", pingpong_hog, false},
     [SPAWN] = {"spawn", "a chain of tasks, each of which starts the next", "spawns", spawn_hog, false},
     [YIELD] = {"yield", "a loop around cede_yield", "yields", yield_hog, false},
-    [CHECK] = {"check", "pairs of tasks, one movable, that check their own results", "checks", check_hog, true},
+    [CHECK] = {"check", "pairs of tasks, one movable, that check their own results", "checks", check_hog, false},
     [MIX] = {"mix", "all of these together, in an order drawn from the seed", NULL, NULL, false},
 };
 

@@ -3,8 +3,8 @@
  * It looks at every hog's count of steps each few milliseconds. A gap runs from the first look that saw a count to
  * the last look that still saw it, so a judge that is itself held up does not invent one.
  *
- * When the duration is over, the trial goes on until each task has either run once more or passed the allowed gap.
- * So a duration shorter than the gap hides no starvation. */
+ * When the duration is over, the trial goes on until each hog has either run once more or passed the allowed gap, and
+ * then until the sleeper has. So a short duration hides no starvation, even if it ends before the hogs have begun. */
 #include "judge.h"
 
 #include <err.h>
@@ -103,24 +103,32 @@ static void look_at(const struct hog *hog, struct watch *watch)
     }
 }
 
+/* Looks at every hog. Says whether each has either run since `end` or passed the allowed gap. */
+static bool hogs_are_decided(const struct board *board, struct watch *watches, int64_t end, const struct result *result)
+{
+    bool decided = true;
+    for (int i = 0; i < result->hogs; i++) {
+        look_at(&board->hogs[i], &watches[i]);
+        decided &= watches[i].since > end || watches[i].longest_gap > result->allowed_gap;
+    }
+    return decided;
+}
+
 /* Watches until every task's fate is known. Returns how long the sleeper is overdue, if that is too long, or 0. */
 static int64_t watch_trial(const struct board *board, pid_t child, struct watch *watches, int64_t duration,
                            struct result *result)
 {
-    int64_t end = board->start + duration;
+    int64_t end = board->start + duration, hogs_decided_at = 0;
     for (int i = 0; i < result->hogs; i++) watches[i].since = board->start;
 
     while (child_goes_on(child, result)) {
         int64_t now = measure_now();
         int64_t due = board->due;
-        int64_t overdue = now - due > result->allowed_gap ? now - due : 0;
-        bool decided = now >= end && (overdue || (due > end && board->wakeups));
-        for (int i = 0; i < result->hogs; i++) {
-            look_at(&board->hogs[i], &watches[i]);
-            decided &= watches[i].since > end || watches[i].longest_gap > result->allowed_gap;
-        }
+        if (hogs_are_decided(board, watches, end, result) && now >= end && !hogs_decided_at)
+            hogs_decided_at = measure_now();
         result->elapsed = now - board->start;
-        if (decided) return overdue;
+        if (hogs_decided_at && now - due > result->allowed_gap) return now - due;
+        if (hogs_decided_at && due - SLEEP_TIME > hogs_decided_at && board->wakeups) return 0;
         report_progress(result->scenario, result->elapsed, duration);
     }
     return 0;

@@ -38,6 +38,11 @@ static void publish_counts(struct board *board)
     if (threads > board->peak_threads) board->peak_threads = threads;
 }
 
+static void return_at_once(void *unused)
+{
+    (void)unused;
+}
+
 void trial_run(struct board *board, int scenario, const struct options *options)
 {
     must(cede_maxprocs(options->procs), "cede_maxprocs");
@@ -45,6 +50,7 @@ void trial_run(struct board *board, int scenario, const struct options *options)
     board->cpus = MIN(board->procs, usable_cpus());
     board->hog_count = options->hogs ? options->hogs : HOGS_PER_PROC * board->procs;
     board->longest_step = hogs_prepare(board->hogs, board->hog_count, scenario, options->seed, options->movable);
+    must(cede_run(return_at_once, NULL), "cede_run"); /* so that the runtime's start counts in nobody's gap */
     board->due = measure_now();
     board->start = board->due;
 
