@@ -2,6 +2,8 @@
 
 They only read memory, so they work on a core file too. They need cede's debug information, which its build keeps."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from typing import Any

@@ -6,6 +6,7 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Union
 
 import header
 import manual
@@ -20,7 +21,7 @@ class Link:
 
 
 # A file to copy, the text of one, or a symbolic link.
-Content = Path | str | Link
+Content = Union[Path, str, Link]
 
 
 def fill(template: str, **values: str) -> str:

@@ -1,5 +1,7 @@
 """Builds a source tarball of the last commit, and from that tarball a .deb for this machine."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import shlex
