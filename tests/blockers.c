@@ -36,6 +36,6 @@ bool blockers_all_blocked(void)
 void blockers_release(void)
 {
     close(blockers.pipe_ends[1]);
-    assert_int_equal(cede_wg_wait(&blockers.running, patient_deadline()), 0);
+    join_tasks(&blockers.running);
     close(blockers.pipe_ends[0]);
 }

@@ -27,15 +27,10 @@ static void call_locked(void *arg)
     free(call);
 }
 
-static void call_body(void *body)
-{
-    (*(void (**)(void))body)();
-}
-
 void run_as_each_caller(void (*body)(void))
 {
     body();
-    assert_int_equal(cede_run(call_body, &body), 0);
+    run_in_task(body);
     assert_int_equal(cede_run(call_locked, new_call(call_body, &body)), 0);
 }
 

@@ -12,16 +12,6 @@
 #include <sys/stat.h>
 #include <termios.h>
 
-static void call_body(void *body)
-{
-    (*(void (**)(void))body)();
-}
-
-void run_in_task(void (*body)(void))
-{
-    OK(cede_run(call_body, &body));
-}
-
 int checked_result(ssize_t result, const char *call)
 {
     if (result < 0) fail_msg("%s gave %zd (%s)", call, result, cede_strerror(result == -1 ? errno : (int)result));

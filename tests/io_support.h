@@ -17,8 +17,6 @@
     }                                                                                                                  \
     static void behaviour##_body(void)
 
-void run_in_task(void (*body)(void));
-
 /* Long enough for a call to begin its wait. */
 #define BRIEFLY (5 * CEDE_MS)
 

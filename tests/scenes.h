@@ -1,6 +1,7 @@
-/* Programs in trouble, for the tests of cede's reports, and ways to read those reports. */
+/* Programs in trouble, for the tests of cede's reports. */
 #pragma once
 
+#include "tests/reports.h"
 #include "tests/support.h"
 
 /* For a function that a report must name: it keeps its own frame and its plain name. */
@@ -21,8 +22,6 @@
 #define PLACE_OF_A_SLEEPER "a /proc that says where the program's own threads sleep"
 #define EXACT_THREAD_COUNT "a process with no threads but the program's"
 
-/* ---- Setting a scene ---- */
-
 /* Starts a task, movable if test_movable is set. */
 void start_named(const char *name, cede_fn *fn, void *arg);
 
@@ -31,6 +30,7 @@ void run_named(const char *name, cede_fn *fn, void *arg);
 
 /* Functions for tasks, which add 1 to `arrivals` and never return. `spin_for_ever` calls nothing. */
 void spin_for_ever(void *unused);
+void spin_below(void *unused); /* in spin_for_ever, below a frame of its own */
 void spin_in_section(void *unused);
 void yield_for_ever(void *unused);
 void park_for_ever(void *unused);
@@ -42,38 +42,3 @@ void await_arrivals(int count);
 
 /* Runs the scene in a child process, with `env` as in child_options. */
 struct child play(void (*scene)(void *), void *arg, const char *env);
-
-/* ---- Reading reports; the texts last as long as the process ---- */
-
-/* All that has been written to a file, such as the case's own stderr. */
-char *text_of(int fd);
-
-/* Waits until the case's own stderr matches. */
-void await_stderr(const char *pattern);
-
-/* What cede_dump writes. */
-char *dump_now(void);
-
-/* The lines from the first that holds `part` to the next empty one: in a dump, a task and its backtrace. */
-char *entry_of(const char *text, const char *part);
-
-/* Whether the text matches the extended regular expression, in which ^ and $ match at each line and . at none. */
-bool matches(const char *text, const char *pattern);
-
-#define assert_matches(text, pattern)                                                                                  \
-    do {                                                                                                               \
-        const char *searched = (text);                                                                                 \
-        if (!matches(searched, pattern)) fail_msg("/%s/ is not in:\n%s", pattern, searched);                           \
-    } while (0)
-
-#define assert_lacks(text, part)                                                                                       \
-    do {                                                                                                               \
-        if (count_occurrences(text, part)) fail_msg("\"%s\" is in:\n%s", part, text);                                  \
-    } while (0)
-
-/* Patterns for one line of a backtrace, and for any lines at all. */
-#define FRAME(function) "    " function "(\\+0x[0-9a-f]+)? \\([^ ]+\\+0x[0-9a-f]+\\)\n"
-#define ANY_LINES "(.*\n)*"
-
-/* Fails, showing what the child printed, unless this signal ended it. */
-void assert_died_by(const struct child *child, int signal);

@@ -35,7 +35,7 @@ void storm_until(storm_round *round, bool (*enough)(void))
     EVENTUALLY(storm.been_round == STORM_TASKS);
     EVENTUALLY(enough());
     storm.stop = true;
-    assert_int_equal(cede_wg_wait(&running, patient_deadline()), 0);
+    join_tasks(&running);
 }
 
 static uint64_t trampoline_entries(void)
@@ -106,27 +106,22 @@ static void wait_for_channel(void)
     cede_chan_free(chan);
 }
 
-static void do_nothing(void *unused)
-{
-    (void)unused;
-}
-
-static void wait_for_group(void)
+static void wait_for_task(void)
 {
     cede_wg wg = {0};
-    start_task(&wg, do_nothing, NULL);
+    start_task(&wg, return_at_once, NULL);
     assert_int_equal(cede_wg_wait(&wg, CEDE_FOREVER), 0);
 }
 
 static void wait_in_run(void)
 {
-    assert_int_equal(cede_run(do_nothing, NULL), 0);
+    assert_int_equal(cede_run(return_at_once, NULL), 0);
 }
 
 void wait_somehow(uint64_t *random)
 {
     static void (*const waits[])(void) = {cede_yield,       cede_checkpoint, wait_in_sleep, wait_for_mutex,
-                                          wait_for_channel, wait_for_group,  wait_in_run};
+                                          wait_for_channel, wait_for_task,   wait_in_run};
     if (random_below(random, 16) == 0) {
         cede_blocking_begin();
         raw_sleep(CEDE_MS);

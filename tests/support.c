@@ -65,7 +65,8 @@ void limit_address_space_growth(int64_t bytes)
     assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
 }
 
-void refuse_system_call(int number, int argument, uint32_t value, int error)
+/* Returns what seccomp does. */
+static long filter_system_call(int number, int argument, uint32_t value, uint32_t action, unsigned flags)
 {
     bool always = argument == ANY_ARGUMENTS;
     struct sock_filter rules[] = {
@@ -74,14 +75,26 @@ void refuse_system_call(int number, int argument, uint32_t value, int error)
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
                  offsetof(struct seccomp_data, args) + (always ? 0 : argument) * sizeof(uint64_t)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, !always),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {COUNT_OF(rules), rules};
     assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) == 0) return;
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
+}
+
+void refuse_system_call(int number, int argument, uint32_t value, int error)
+{
+    if (filter_system_call(number, argument, value, SECCOMP_RET_ERRNO | error, SECCOMP_FILTER_FLAG_TSYNC) == 0) return;
     assert_int_equal(errno, ENOSYS);
     test_skip("seccomp filters");
+}
+
+int intercept_system_call(int number)
+{
+    long fd = filter_system_call(number, ANY_ARGUMENTS, 0, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    if (fd < 0) test_skip("seccomp's user notification");
+    return (int)fd;
 }
 
 int64_t patient_deadline(void)
@@ -170,6 +183,16 @@ void start_task(cede_wg *wg, cede_fn *fn, void *arg)
     assert_int_equal(cede_wg_go_with(wg, fn, arg, &(cede_opts){.movable = test_movable}), 0);
 }
 
+void call_body(void *body)
+{
+    (*(void (**)(void))body)();
+}
+
+void run_in_task(void (*body)(void))
+{
+    assert_int_equal(cede_run(call_body, &body), 0);
+}
+
 static void *enter_crowd_thread(void *arg)
 {
     struct crowd_thread *thread = arg;
@@ -217,13 +240,6 @@ int64_t random_deadline(uint64_t *state)
     return range ? cede_now() + (int64_t)random_below(state, (uint64_t)range) : CEDE_NOWAIT;
 }
 
-int count_occurrences(const char *text, const char *part)
-{
-    int count = 0;
-    for (; *text && (text = strstr(text, part)); text++) count++;
-    return count;
-}
-
 struct child run_built(const char *command, const char *env, double seconds)
 {
     char *words = strdup(command), *rest;
@@ -241,4 +257,11 @@ void assert_exited(const struct child *child, int exit_code)
     if (child->timed_out) fail_msg("%s", "the child was killed at its time limit");
     if (child->signal) fail_msg("the child was ended by a signal: %s", strsignal(child->signal));
     fail_msg("the child's exit status is %d, not %d", child->exit_code, exit_code);
+}
+
+void assert_died_by(const struct child *child, int signal)
+{
+    if (child->signal != signal)
+        fail_msg("signal %d, status %d, not signal %d:\n%s%s", child->signal, child->exit_code, signal, child->out,
+                 child->err);
 }

@@ -7,6 +7,7 @@
 #include "tests/child.h"
 #include "tests/runner.h"
 #include "tests/sanitizers.h"
+#include "tests/text.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,6 +41,9 @@ void limit_address_space_growth(int64_t bytes);
  * refused only when argument number `argument`, counted from 0, has this value; or always, for ANY_ARGUMENTS. */
 #define ANY_ARGUMENTS (-1)
 void refuse_system_call(int number, int argument, uint32_t value, int error);
+
+/* In this thread and those that it starts, the call waits for an answer on the seccomp listener that this returns. */
+int intercept_system_call(int number);
 
 /* ---- Waiting ---- */
 
@@ -87,6 +91,12 @@ void start_task(cede_wg *wg, cede_fn *fn, void *arg);
 /* Waits for the tasks in wg. */
 void join_tasks(cede_wg *wg);
 
+/* A function for a task, whose argument points to a `void (*)(void)`. */
+void call_body(void *body);
+
+/* Runs the body under cede_run. */
+void run_in_task(void (*body)(void));
+
 enum crowd_kind { CROWD_OF_TASKS, CROWD_OF_THREADS, CROWD_MIXED, CROWD_KINDS };
 
 /* Functions that run as tasks, on plain threads, or turn about as one and the other. */
@@ -119,15 +129,7 @@ uint64_t random_below(uint64_t *state, uint64_t bound);
 /* A deadline made to race with other events: one that has passed, or one at most 100 us away. */
 int64_t random_deadline(uint64_t *state);
 
-/* ---- Text and programs ---- */
-
-/* How often `part` occurs in `text`. */
-int count_occurrences(const char *text, const char *part);
-
-#define assert_contains(text, part)                                                                                    \
-    do {                                                                                                               \
-        if (!count_occurrences(text, part)) fail_msg("\"%s\" is not in:\n%s", part, text);                             \
-    } while (0)
+/* ---- Programs ---- */
 
 /* Runs a program of the build folder: run_built("examples/spin --wait", "CEDE_MAXPROCS=1", 10). The command is split
  * at spaces; `env` and `seconds` are as in child_options. */
@@ -135,6 +137,9 @@ struct child run_built(const char *command, const char *env, double seconds);
 
 /* Fails, showing what the child printed, unless it exited with this status. */
 void assert_exited(const struct child *child, int exit_code);
+
+/* Fails, showing what the child printed, unless this signal ended it. */
+void assert_died_by(const struct child *child, int signal);
 
 #ifdef __cplusplus
 }

@@ -59,7 +59,7 @@ TEST(tasks_that_lost_the_p_queue_for_it_again, .procs = 1, .env = "CEDE_SLICE=4m
     await_trampoline_entries(2 * TASKS);
     expect_turns_on_one_cpu();
     stop = true;
-    assert_int_equal(cede_wg_wait(&running, patient_deadline()), 0);
+    join_tasks(&running);
 }
 
 /* ---- The marks ---- */
@@ -148,7 +148,7 @@ static void expect_mutex_holders_to_finish(void)
     int finished = 0;
     cede_wg running = {0};
     for (int i = 0; i < 100; i++) start_task(&running, yield_holding_mutex, &finished);
-    assert_int_equal(cede_wg_wait(&running, patient_deadline()), 0);
+    join_tasks(&running);
     assert_int_equal(finished, 100);
 }
 

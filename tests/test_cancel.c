@@ -124,7 +124,7 @@ TEST(every_cancellable_call_ends_and_stays_cancelled_except_in_a_shield)
 static int call_once_canceled(void *body)
 {
     sleep_until_canceled(NULL);
-    (*(void (**)(void))body)();
+    call_body(body);
     return 0;
 }
 

@@ -32,7 +32,7 @@ static void expect_all_to_progress_beside(cede_fn *hog, int hogs_per_p)
     struct spinners *spinners = spinners_start(cede_maxprocs(0) + 1);
     cede_wg visitor = {0};
     start_task(&visitor, live_in_every_class, NULL);
-    assert_int_equal(cede_wg_wait(&visitor, patient_deadline()), 0);
+    join_tasks(&visitor);
     for (int i = 0; i < 3; i++) {
         long before = hog_steps;
         spinners_await_progress(spinners);
@@ -41,7 +41,7 @@ static void expect_all_to_progress_beside(cede_fn *hog, int hogs_per_p)
 
     stop = true;
     spinners_stop(spinners);
-    assert_int_equal(cede_wg_wait(&hogs, patient_deadline()), 0);
+    join_tasks(&hogs);
 }
 
 static void wake_and_work(void *unused)

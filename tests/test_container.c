@@ -1,13 +1,11 @@
 /* The number of Ps follows the CPU affinity and the cgroup's limit while the process runs. */
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -124,16 +122,7 @@ static void *answer_affinity_calls(void *listener)
 /* No limit lowers the count below 2, so on a small machine none would show. A thread answers for the kernel. */
 static void pretend_to_have_cpus(int count)
 {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_getaffinity, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {COUNT_OF(rules), rules};
-    assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter);
-    if (listener < 0) test_skip("seccomp's user notification, to pretend to have more CPUs");
+    intptr_t listener = intercept_system_call(SYS_sched_getaffinity);
     pretended_cpus = count;
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, answer_affinity_calls, (void *)listener), 0);

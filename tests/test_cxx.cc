@@ -15,7 +15,7 @@ TEST(a_lambda_runs_as_a_task)
     auto append = [](void *arg) { *static_cast<std::string *>(arg) += "ran"; };
     errno = EDOM;
     assert_int_equal(cede_wg_go_with(&running, append, &text, &opts), 0);
-    assert_int_equal(cede_wg_wait(&running, patient_deadline()), 0);
+    join_tasks(&running);
     assert_int_equal(errno, EDOM);
     assert_string_equal(text.c_str(), "ran");
 }

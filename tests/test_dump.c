@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tests/output.h"
 #include "tests/scenes.h"
 
 /* A task that has arrived may not yet have come to rest, so this asks until it has. */
@@ -193,12 +192,6 @@ TEST(the_smallest_stack_has_room_for_a_dump, .procs = 1)
     assert_int_equal(cede_wg_go_with(&task, dump_from_task, &dump, &(cede_opts){.stack_size = 1}), 0);
     join_tasks(&task);
     assert_matches(dump, FRAME("dump_from_task"));
-}
-
-static NAMED void spin_below(void *unused)
-{
-    spin_for_ever(unused);
-    KEEP_FRAME();
 }
 
 #define SPINNING FRAME("spin_for_ever") FRAME("spin_below") "\n"

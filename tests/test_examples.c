@@ -1,7 +1,7 @@
-/* The programs in tools/examples, run as a user runs them. */
+/* The programs in tools/examples, run as a user runs them. The servers are in test_servers.c. */
+#include <stdio.h>
 #include <unistd.h>
 
-#include "tests/output.h"
 #include "tests/support.h"
 
 static const char *output_of(const char *command, const char *env)
@@ -90,4 +90,79 @@ TEST(examples_refuse_an_unknown_argument, .procs = -1)
         assert_exited(&child, 2);
         assert_contains(child.err, "usage:");
     }
+}
+
+/* ---- pipeline ---- */
+
+/* In the script, `pipeline` is that example. */
+static struct child run_script(const char *script)
+{
+    const char *prelude = "program=$1; pipeline() { $TEST_EMULATOR \"$program\"; }; eval \"$2\"";
+    const char *argv[] = {"sh", "-c", prelude, "sh", test_built("examples/pipeline"), script, NULL};
+    return child_exec(argv, (struct child_options){0});
+}
+
+static void assert_prints(const char *script, const char *expected)
+{
+    struct child child = run_script(script);
+    assert_exited(&child, 0);
+    assert_string_equal(child.out, expected);
+}
+
+TEST(pipeline_sums_every_line)
+{
+    assert_prints("seq 20000 | pipeline", "sum of squares: 2666866670000\n");
+    assert_prints("printf ' 3 \r\n-4' | pipeline", "sum of squares: 25\n");
+    assert_prints("pipeline", "sum of squares: 0\n");
+}
+
+TEST(pipeline_stops_at_its_first_error_though_the_input_is_endless)
+{
+    struct child child = run_script("{ seq 1000; echo oops; yes 1; } | pipeline");
+    assert_exited(&child, 1);
+    assert_contains(child.err, "\"oops\" is not a number");
+    assert_contains(child.err, "stopped: Invalid argument");
+    assert_string_equal(child.out, "");
+
+    child = run_script("pipeline </dev/zero");
+    assert_exited(&child, 1);
+    assert_contains(child.err, "stopped: Message too long");
+}
+
+/* ---- limits ---- */
+
+TEST(limits_prints_the_counts_and_their_source, .procs = -1)
+{
+    struct child child = run_built("examples/limits", "CEDE_MAXPROCS=3", 10);
+    assert_exited(&child, 0);
+    assert_contains(child.out, "\nPs: 3, from CEDE_MAXPROCS\nthrottled: ");
+    assert_int_equal(count_occurrences(child.out, "\nlimit: none\n"), read_stats().cpu_limit == 0);
+
+    char expected[64];
+    child = run_built("examples/limits", "CEDE_DEBUG=containermaxprocs=0", 10);
+    (void)snprintf(expected, sizeof expected, "CPUs: %d\n", cede_numcpu());
+    assert_contains(child.out, expected);
+    (void)snprintf(expected, sizeof expected, "Ps: %d, from the CPU affinity\n", cede_numcpu());
+    assert_contains(child.out, expected);
+}
+
+/* ---- lua ---- */
+
+TEST(lua_scripts_answer_beside_an_endless_one, .procs = -1)
+{
+    struct child example = run_built("examples/lua", NULL, 20);
+    assert_exited(&example, 0);
+    assert_contains(example.out, "endless: started");
+    assert_int_equal(count_occurrences(example.out, "clock: tick"), 3);
+    assert_contains(example.out, "sum: 4500001500000");
+    assert_contains(example.out, "C stack overflow");
+    assert_contains(example.out, "all answered");
+    assert_string_equal(example.err, "");
+}
+
+TEST(without_preemption_the_endless_lua_script_starves_the_others, .procs = -1)
+{
+    struct child example = run_built("examples/lua", "CEDE_DEBUG=asyncpreemptoff=1", 0.5);
+    assert_true(example.timed_out);
+    assert_int_equal(count_occurrences(example.out, "clock: tick 3"), 0);
 }

@@ -52,12 +52,6 @@ static NAMED void park_with_a_local(void *unused)
     telltale++;
 }
 
-static NAMED void spin_below(void *unused)
-{
-    spin_for_ever(unused);
-    KEEP_FRAME();
-}
-
 /* Tasks 1 to 5: parked; preempted with a thread, and without; running; not started. */
 static void set_the_scene(void)
 {

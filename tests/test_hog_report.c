@@ -1,21 +1,14 @@
 /* CEDE_DEBUG=hogreport. The case reads its own stderr. */
 #include <unistd.h>
 
-#include "tests/output.h"
 #include "tests/scenes.h"
 
 #define HOG(name, what) "^cede: hog: task [0-9]+ \"" name "\" has " what " for [0-9]+ m?s\n"
 
-static NAMED void spin_without_checkpoint(void *unused)
-{
-    spin_for_ever(unused);
-    KEEP_FRAME();
-}
-
 TEST(a_loop_without_a_checkpoint_is_named, .procs = 1, .env = "CEDE_DEBUG=asyncpreemptoff=1,hogreport=30")
 {
-    start_named("hog", spin_without_checkpoint, NULL);
-    await_stderr(HOG("hog", "held its P") FRAME("spin_for_ever") FRAME("spin_without_checkpoint"));
+    start_named("hog", spin_below, NULL);
+    await_stderr(HOG("hog", "held its P") FRAME("spin_for_ever") FRAME("spin_below"));
     assert_true(number_after(text_of(STDERR_FILENO), " for ") >= 30);
     cede_sleep(100 * CEDE_MS);
     assert_int_equal(count_occurrences(text_of(STDERR_FILENO), "cede: hog"), 1);

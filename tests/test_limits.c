@@ -60,7 +60,7 @@ TEST(long_tasks_finish_on_the_threads_that_there_are, .also_movable = true, .env
     assert_int_equal(cede_run(count_start, NULL), 0);
     forbid_new_threads();
     for (int i = 0; i < 20; i++) start_task(&running, compute_for_many_slices, NULL);
-    assert_int_equal(cede_wg_wait(&running, patient_deadline()), 0);
+    join_tasks(&running);
     assert_int_equal(started, 1 + 20);
 }
 
@@ -114,7 +114,7 @@ static rlim_t start_more_stacks_than_fit(void)
 static void expect_big_tasks_to_finish(void)
 {
     cede_wg_done(&gate);
-    assert_int_equal(cede_wg_wait(&big_tasks, patient_deadline()), 0);
+    join_tasks(&big_tasks);
     assert_int_equal(started, BIG_TASKS);
     expect_one_report("stack");
 }

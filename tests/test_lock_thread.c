@@ -98,7 +98,7 @@ static void end_threads(int count)
     cede_wg running = {0};
     for (int i = 1; i <= count; i++) {
         start_task(&running, change_thread_and_end_locked, NULL);
-        if (i % 4 == 0) assert_int_equal(cede_wg_wait(&running, patient_deadline()), 0);
+        if (i % 4 == 0) join_tasks(&running);
     }
     EVENTUALLY(threads_ended == count);
 }

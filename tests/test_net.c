@@ -1,11 +1,9 @@
 /* Listening, dialling, accepting and datagrams. */
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "tests/io_support.h"
@@ -259,16 +257,7 @@ static void abort_one_accept(void *notices)
 
 TEST(accept_passes_over_an_aborted_connection, .procs = 1)
 {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_accept4, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
-    };
-    OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    int notices = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
-                               &(struct sock_fprog){COUNT_OF(rules), rules});
-    if (notices < 0) test_skip("seccomp notifications");
+    int notices = intercept_system_call(SYS_accept4);
     struct crowd crowd = {.kind = CROWD_OF_THREADS};
     crowd_start(&crowd, abort_one_accept, &notices);
     expect_service("unix", abstract_name());

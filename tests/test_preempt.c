@@ -92,5 +92,5 @@ TEST(a_task_woken_by_a_plain_thread_borrows_a_p, .also_movable = true, .env = EN
     assert_true(read_stats().borrowed > 0);
     spinners_stop(spinners);
     cede_chan_close(chan);
-    assert_int_equal(cede_wg_wait(&receiver, patient_deadline()), 0);
+    join_tasks(&receiver);
 }

@@ -35,7 +35,7 @@ static void put_rival_to_sleep(void)
 static void run_to_end(cede_fn *fn, void *arg)
 {
     start_task(&rivals, fn, arg);
-    assert_int_equal(cede_wg_wait(&rivals, patient_deadline()), 0);
+    join_tasks(&rivals);
 }
 
 /* ---- Sections ---- */
@@ -151,14 +151,14 @@ TEST(with_async_off_a_loop_keeps_its_p, .procs = 1, .also_movable = true, .env =
     assert_int_equal(read_stats().preemptions + read_stats().declined, 0);
 }
 
-static void lock_free_mutex(void)
+static void take_unheld_mutex(void)
 {
     cede_mutex mutex = {0};
     cede_mutex_lock(&mutex);
     cede_mutex_unlock(&mutex);
 }
 
-static void wait_for_empty_group(void)
+static void wait_for_empty_wg(void)
 {
     assert_int_equal(cede_wg_wait(&(cede_wg){0}, CEDE_FOREVER), 0);
 }
@@ -185,8 +185,8 @@ static void receive_from_closed(void)
 /* None of these calls has anything to wait for. */
 TEST(with_async_off_yield_points_still_give_way, .procs = 1, .in_task = true, .env = ASYNC_OFF)
 {
-    static void (*const points[])(void) = {cede_checkpoint, lock_free_mutex, wait_for_empty_group,
-                                           send_with_room,  receive_at_once, receive_from_closed};
+    static void (*const points[])(void) = {cede_checkpoint, take_unheld_mutex, wait_for_empty_wg,
+                                           send_with_room,  receive_at_once,   receive_from_closed};
     roomy = cede_chan_new(0, 1);
     closed = cede_chan_new(0, 0);
     cede_chan_close(closed);

@@ -55,7 +55,7 @@ static struct outcome wait_in_select(struct racer *racer, struct message *messag
     return (struct outcome){cases[index].result, lanes[index]};
 }
 
-static struct outcome wait_somehow(struct racer *racer, struct message *message)
+static struct outcome send_or_receive(struct racer *racer, struct message *message)
 {
     /* Not for ever: the others may all be waiting on other lanes. */
     int64_t deadline = random_below(&racer->seed, 8) ? random_deadline(&racer->seed) : cede_after(CEDE_MS);
@@ -101,7 +101,7 @@ static void run_racer(void *arg)
     join_tasks(&race.starting);
     while (pick_open_lane(racer) >= 0 && !(sends && *sent == MOST_PER_SENDER)) {
         struct message message = sends ? (struct message){racer->index, *sent} : (struct message){-1, -1};
-        struct outcome outcome = wait_somehow(racer, &message);
+        struct outcome outcome = send_or_receive(racer, &message);
         if (outcome.result == 0 && sends)
             race.lane_taken[racer->index][(*sent)++] = race.lanes[outcome.lane];
         else if (outcome.result == 0)

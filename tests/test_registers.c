@@ -78,5 +78,5 @@ TEST(a_task_leaves_its_rounding_mode_to_no_other)
 {
     cede_wg running = {0};
     for (int i = 0; i < 100; i++) start_task(&running, end_rounding_upward, NULL);
-    assert_int_equal(cede_wg_wait(&running, patient_deadline()), 0);
+    join_tasks(&running);
 }

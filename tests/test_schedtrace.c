@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/output.h"
 #include "tests/scenes.h"
 
 #define N "[0-9]+"

@@ -1,4 +1,4 @@
-/* The examples of what a server needs: echo, http, pipeline and limits. curl and wrk drive them over loopback. */
+/* The example servers, echo and http. curl and wrk drive them over loopback. */
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/support.h"
+#include "tests/io_support.h"
 
 #define QUICK_REQUEST "GET / HTTP/1.1\r\nHost: test\r\n\r\n"
 #define SLOW_REQUEST "GET /slow HTTP/1.1\r\nHost: test\r\n\r\n"
@@ -21,13 +21,6 @@ static struct {
     int output;
     char address[CEDE_ADDRESS_MAX];
 } server;
-
-static void expect_text(int fd, const char *expected)
-{
-    char text[256] = "";
-    cede_read_full(fd, text, strlen(expected), patient_deadline());
-    assert_string_equal(text, expected);
-}
 
 static void expect_end(int fd)
 {
@@ -67,22 +60,16 @@ static int send_to_server(const char *text)
 {
     int fd = cede_dial("tcp", server.address, patient_deadline());
     assert_true(fd >= 0);
-    assert_int_equal(cede_write(fd, text, strlen(text), patient_deadline()), strlen(text));
+    send_text(fd, text);
     return fd;
 }
 
-/* In the script, $URL is the server's, `pipeline` is that example, and `get` is curl with no proxy or settings. */
+/* In the script, $URL is the server's, and `get` is curl with no proxy or settings. */
 static struct child run_script(const char *script)
 {
-    char *whole;
-    assert_true(asprintf(&whole,
-                         "URL=http://$1 PIPELINE=$2; pipeline() { $TEST_EMULATOR \"$PIPELINE\"; }; "
-                         "get() { curl -q -sS --noproxy '*' -m 15 \"$@\"; }; %s",
-                         script) > 0);
-    const char *argv[] = {"sh", "-c", whole, "sh", server.address, test_built("examples/pipeline"), NULL};
-    struct child child = child_exec(argv, (struct child_options){0});
-    free(whole);
-    return child;
+    const char *prelude = "URL=http://$1; get() { curl -q -sS --noproxy '*' -m 15 \"$@\"; }; eval \"$2\"";
+    return child_exec((const char *[]){"sh", "-c", prelude, "sh", server.address, script, NULL},
+                      (struct child_options){0});
 }
 
 static void assert_prints(const char *script, const char *expected)
@@ -184,43 +171,4 @@ TEST(http_drops_a_client_that_never_finishes_its_request, .procs = 1)
     int64_t start = cede_now();
     expect_end(send_to_server("GET / HT"));
     assert_true(cede_now() - start >= 3 * CEDE_SEC);
-}
-
-/* ---- pipeline ---- */
-
-TEST(pipeline_sums_every_line)
-{
-    assert_prints("seq 20000 | pipeline", "sum of squares: 2666866670000\n");
-    assert_prints("printf ' 3 \r\n-4' | pipeline", "sum of squares: 25\n");
-    assert_prints("pipeline", "sum of squares: 0\n");
-}
-
-TEST(pipeline_stops_at_its_first_error_though_the_input_is_endless)
-{
-    struct child child = run_script("{ seq 1000; echo oops; yes 1; } | pipeline");
-    assert_exited(&child, 1);
-    assert_contains(child.err, "\"oops\" is not a number");
-    assert_contains(child.err, "stopped: Invalid argument");
-    assert_string_equal(child.out, "");
-
-    child = run_script("pipeline </dev/zero");
-    assert_exited(&child, 1);
-    assert_contains(child.err, "stopped: Message too long");
-}
-
-/* ---- limits ---- */
-
-TEST(limits_prints_the_counts_and_their_source, .procs = -1)
-{
-    struct child child = run_built("examples/limits", "CEDE_MAXPROCS=3", 10);
-    assert_exited(&child, 0);
-    assert_contains(child.out, "\nPs: 3, from CEDE_MAXPROCS\nthrottled: ");
-    assert_int_equal(count_occurrences(child.out, "\nlimit: none\n"), read_stats().cpu_limit == 0);
-
-    char expected[64];
-    child = run_built("examples/limits", "CEDE_DEBUG=containermaxprocs=0", 10);
-    (void)snprintf(expected, sizeof expected, "CPUs: %d\n", cede_numcpu());
-    assert_contains(child.out, expected);
-    (void)snprintf(expected, sizeof expected, "Ps: %d, from the CPU affinity\n", cede_numcpu());
-    assert_contains(child.out, expected);
 }

@@ -129,7 +129,7 @@ static void expect_to_survive_alternate_stack(stack_t setting)
     start_task(&running, compute_with_alternate_stack, &setting);
     expect_no_starvation_and_one_report("alternate signal stack");
     stop = true;
-    assert_int_equal(cede_wg_wait(&running, patient_deadline()), 0);
+    join_tasks(&running);
 }
 
 TEST(a_replaced_alternate_stack_is_reported_and_starves_nobody, .env = SHORT_SLICE)

@@ -88,16 +88,15 @@ TEST(a_long_delay_lands_in_a_high_bucket, .procs = 1, .in_task = true)
     assert_int_equal(delays_from(FROM_67_S), 0);
 }
 
-static void echo(void *channel)
+static void receive_until_closed(void *channel)
 {
-    while (!cede_chan_recv(channel, NULL, CEDE_FOREVER)) {
-    }
+    while (cede_chan_recv(channel, NULL, CEDE_FOREVER) == 0) continue;
 }
 
 TEST(sampled_wake_ups_add_up_to_their_number, .procs = 1, .in_task = true)
 {
     cede_chan *channel = cede_chan_new(0, 0);
-    start_named(NULL, echo, channel);
+    start_named(NULL, receive_until_closed, channel);
     for (int i = 0; i < 10000; i++) assert_int_equal(cede_chan_send(channel, NULL, CEDE_FOREVER), 0);
     assert_in_range(delays_from(0), 9500, 10500); /* each send ends one wait, on one side or the other */
 }

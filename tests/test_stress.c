@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/output.h"
 #include "tests/support.h"
 
 #define NO_PREEMPTION "CEDE_DEBUG=asyncpreemptoff=1"

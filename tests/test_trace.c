@@ -6,7 +6,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "tests/output.h"
 #include "tests/scenes.h"
 
 /* The files are inherited by children, and need no cleaning up. */

@@ -59,7 +59,7 @@ static void grow_tree(void *depth)
     tree_nodes++;
 }
 
-TEST(tasks_may_add_to_their_own_group_during_the_wait)
+TEST(tasks_may_add_to_their_own_wait_group_during_the_wait)
 {
     assert_int_equal(cede_wg_go(&wg, grow_tree, (void *)12), 0);
     join_tasks(&wg);
@@ -77,7 +77,7 @@ static void wait_on_own_group(void *index)
     assert_true(opened[(intptr_t)index]);
 }
 
-TEST(a_group_wakes_no_waiter_of_another, .in_task = true)
+TEST(a_wait_group_wakes_no_waiter_of_another, .in_task = true)
 {
     for (intptr_t i = 0; i < MANY_GROUPS; i++) {
         cede_wg_add(&groups[i], 1);
