@@ -137,7 +137,7 @@ static void ignore_timer(void *unused)
 TEST(a_timer_that_wakes_nobody_only_puts_the_verdict_off, .procs = 1)
 {
     cede_fn *fn = ignore_timer;
-    expect_deadlock(run_as_task, &fn, NULL);
+    assert_true(expect_deadlock(run_as_task, &fn, NULL).elapsed_ns >= A_WHILE);
 }
 
 static void await_tick(void *unused)

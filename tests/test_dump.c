@@ -131,7 +131,7 @@ TEST(a_packed_task_has_a_backtrace, .procs = 1)
 {
     assert_int_equal(cede_go_with(receive_for_ever, cede_chan_new(0, 0), &(cede_opts){.packable = true}), 0);
     dump_that_matches("waiting");
-    cede_sleep(700 * CEDE_MS); /* long enough to be packed */
+    EVENTUALLY(read_stats().stacks == 0);
     assert_matches(dump_now(), "waiting \\(chan receive\\).*\n" ANY_LINES FRAME("receive_for_ever"));
 }
 
@@ -414,19 +414,30 @@ TEST(a_dump_that_cannot_be_written_says_why, .procs = 1)
 static void dump_to_pipe(void *unused)
 {
     (void)unused;
-    cede_dump(pipe_ends[1]);
+    arrive();
+    assert_int_equal(cede_dump(pipe_ends[1]), 0);
 }
 
 TEST(tasks_start_and_end_while_a_dump_waits_for_its_reader, .procs = 1)
 {
     assert_int_equal(pipe(pipe_ends), 0);
-    int size = fcntl(pipe_ends[1], F_GETPIPE_SZ);
-    assert_int_equal(write(pipe_ends[1], calloc((size_t)size, 1), (size_t)size), size);
-    start_named("dumper", dump_to_pipe, NULL);
+    size_t size = (size_t)fcntl(pipe_ends[1], F_GETPIPE_SZ);
+    char *text = calloc(size, 1);
+    assert_int_equal(write(pipe_ends[1], text, size), size);
+    cede_wg dumper = {0};
+    start_task(&dumper, dump_to_pipe, NULL);
+    await_arrivals(1);
     for (int i = 0; i < 20; i++) {
         cede_sleep(CEDE_MS);
         run_named("brief", return_at_once, NULL);
     }
+    assert_int_equal(cede_wg_wait(&dumper, CEDE_NOWAIT), -ETIMEDOUT);
+
+    assert_int_equal(read(pipe_ends[0], text, size), size);
+    join_tasks(&dumper);
+    assert_true(read(pipe_ends[0], text, size - 1) > 0);
+    assert_matches(text, "^cede: every task\n" ANY_LINES "cede: [0-9]+ tasks? in all$");
+    free(text);
 }
 
 /* ---- SIGQUIT ---- */

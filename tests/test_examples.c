@@ -1,5 +1,7 @@
 /* The programs in tools/examples, run as a user runs them. The servers are in test_servers.c. */
+#include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/support.h"
@@ -9,6 +11,22 @@ static const char *output_of(const char *command, const char *env)
     struct child child = run_built(command, env, 25);
     assert_exited(&child, 0);
     assert_string_equal(child.err, "");
+    return child.out;
+}
+
+static void become_for_a_cpu_second(void *program)
+{
+    assert_int_equal(setrlimit(RLIMIT_CPU, &(struct rlimit){1, 1}), 0);
+    child_become((const char *[]){test_built(program), NULL});
+}
+
+/* The limit is on CPU time, so that a program which was only slow to start does not pass for one that hangs. */
+static const char *output_of_hang_without_preemption(const char *program)
+{
+    struct child_options options = {.env = "CEDE_DEBUG=asyncpreemptoff=1"};
+    struct child child = child_call(become_for_a_cpu_second, (void *)program, options);
+    assert_false(child.timed_out);
+    assert_died_by(&child, SIGKILL);
     return child.out;
 }
 
@@ -25,9 +43,7 @@ TEST(preempt_wakes_beside_a_tight_loop, .procs = -1)
 
 TEST(preempt_hangs_without_asynchronous_preemption, .procs = -1)
 {
-    struct child child = run_built("examples/preempt", "CEDE_DEBUG=asyncpreemptoff=1", 0.5);
-    assert_true(child.timed_out);
-    assert_string_equal(child.out, "");
+    assert_string_equal(output_of_hang_without_preemption("examples/preempt"), "");
 }
 
 TEST(preempt_wakes_through_a_checkpoint_without_asynchronous_preemption, .procs = -1)
@@ -162,7 +178,5 @@ TEST(lua_scripts_answer_beside_an_endless_one, .procs = -1)
 
 TEST(without_preemption_the_endless_lua_script_starves_the_others, .procs = -1)
 {
-    struct child example = run_built("examples/lua", "CEDE_DEBUG=asyncpreemptoff=1", 0.5);
-    assert_true(example.timed_out);
-    assert_int_equal(count_occurrences(example.out, "clock: tick 3"), 0);
+    assert_string_equal(output_of_hang_without_preemption("examples/lua"), "endless: started\n");
 }

@@ -68,6 +68,7 @@ TEST(tasks_that_wait_or_yield_are_no_hogs, .procs = 2, .env = "CEDE_DEBUG=hogrep
 TEST(no_hog_is_named_by_default, .procs = 1)
 {
     start_named("hog", spin_in_section, NULL);
+    await_arrivals(1);
     cede_sleep(100 * CEDE_MS);
     assert_lacks(text_of(STDERR_FILENO), "cede:");
 }

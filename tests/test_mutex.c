@@ -91,15 +91,22 @@ TEST(a_holder_that_relocks_at_once_starves_no_waiter, .env = "CEDE_SLICE=1h")
     }
 }
 
+static atomic_int arrived;
+
+static void arrive_and_pass_through(void *passed)
+{
+    arrived++;
+    pass_through(passed);
+}
+
 TEST(waiting_tasks_hold_no_threads, .in_task = true)
 {
     enum { WAITERS = 2000 };
     atomic_int passed = 0;
     cede_wg waiters = {0};
     cede_mutex_lock(&mutex);
-    for (int i = 0; i < WAITERS; i++) start_task(&waiters, pass_through, &passed);
-    cede_sleep(20 * CEDE_MS);
-    cede_yield();
+    for (int i = 0; i < WAITERS; i++) start_task(&waiters, arrive_and_pass_through, &passed);
+    EVENTUALLY(arrived == WAITERS);
     assert_in_range(status_field("Threads"), 2, 20);
     assert_int_equal(passed, 0);
     cede_mutex_unlock(&mutex);

@@ -184,21 +184,26 @@ TEST(a_packed_task_takes_a_fraction_of_a_page, .procs = 2)
     join_tasks(&tasks);
 }
 
-static void sleep_past_packing(void *unused)
+static void wait_on_own_stack(void *published)
 {
-    (void)unused;
-    cede_sleep(CEDE_SEC);
+    cede_wg own = {0};
+    cede_wg_add(&own, 1);
+    *(cede_wg * _Atomic *)published = &own;
+    assert_int_equal(cede_wg_wait(&own, CEDE_FOREVER), 0);
 }
 
-static void join_through_own_stack(void *unused)
+/* The witness parks later. Once it is packed, the first task has had its chance. */
+TEST(a_task_that_waits_on_an_object_in_its_own_stack_is_left_alone, .procs = 1, .env = "CEDE_SLICE=1h")
 {
-    assert_int_equal(cede_run(sleep_past_packing, unused), 0);
-}
-
-TEST(a_task_that_waits_on_an_object_in_its_own_stack_is_left_alone, .procs = 1)
-{
-    cede_wg tasks = {0};
-    assert_int_equal(cede_wg_go_with(&tasks, join_through_own_stack, NULL, &(cede_opts){.packable = true}), 0);
+    cede_wg tasks = {0}, *_Atomic own = NULL;
+    cede_chan *gate = cede_chan_new(0, 0);
+    assert_int_equal(cede_wg_go_with(&tasks, wait_on_own_stack, &own, &(cede_opts){.packable = true}), 0);
+    EVENTUALLY(own != NULL);
+    assert_int_equal(cede_wg_go_with(&tasks, receive_once, gate, &(cede_opts){.packable = true}), 0);
+    EVENTUALLY(world.waiting && read_stats().stacks <= 1);
+    assert_int_equal(read_stats().stacks, 1);
+    cede_wg_done(own);
+    cede_chan_close(gate);
     join_tasks(&tasks);
 }
 
