@@ -198,7 +198,7 @@ TEST(a_task_that_waits_on_an_object_in_its_own_stack_is_left_alone, .procs = 1, 
     cede_wg tasks = {0}, *_Atomic own = NULL;
     cede_chan *gate = cede_chan_new(0, 0);
     assert_int_equal(cede_wg_go_with(&tasks, wait_on_own_stack, &own, &(cede_opts){.packable = true}), 0);
-    EVENTUALLY(own != NULL);
+    EVENTUALLY(atomic_load(&own) != NULL);
     assert_int_equal(cede_wg_go_with(&tasks, receive_once, gate, &(cede_opts){.packable = true}), 0);
     EVENTUALLY(world.waiting && read_stats().stacks <= 1);
     assert_int_equal(read_stats().stacks, 1);
