@@ -6,6 +6,7 @@
  * one of those may hold what the others wait for. */
 #include "core/sched.h"
 #include "core/settings.h"
+#include "core/turns.h"
 
 enum {
     CROWD = 100,

@@ -12,7 +12,9 @@ struct cede_group {
     atomic_bool timed_out;
     struct call_timer deadline;
     bool has_deadline;
-    cede_group *parent, *first_child, *next_sibling, *previous_sibling;
+    cede_group *parent;
+    LIST_HEAD(, cede_group) children;
+    LIST_ENTRY(cede_group) siblings;
 };
 
 static struct lock tree_lock;
@@ -30,12 +32,12 @@ static void cancel_tree(cede_group *root, bool timed_out, struct wake_batch *bat
     lock_acquire(&tree_lock);
     if (!root->cancel->closed) POKE(root->timed_out, timed_out);
     for (cede_group *group = root; group;) {
-        if (cancel_alone(group, batch) && group->first_child) {
-            group = group->first_child;
+        if (cancel_alone(group, batch) && LIST_FIRST(&group->children)) {
+            group = LIST_FIRST(&group->children);
             continue;
         }
-        while (group != root && !group->next_sibling) group = group->parent;
-        group = group == root ? NULL : group->next_sibling;
+        while (group != root && !LIST_NEXT(group, siblings)) group = group->parent;
+        group = group == root ? NULL : LIST_NEXT(group, siblings);
     }
     lock_release(&tree_lock);
 }
@@ -65,9 +67,7 @@ static void nest(cede_group *group, cede_group *parent)
 {
     lock_acquire(&tree_lock);
     group->parent = parent;
-    group->next_sibling = parent->first_child;
-    if (group->next_sibling) group->next_sibling->previous_sibling = group;
-    parent->first_child = group;
+    LIST_INSERT_HEAD(&parent->children, group, siblings);
     struct wake_batch nobody_waits_yet = {0};
     if (parent->cancel->closed) cancel_alone(group, &nobody_waits_yet);
     lock_release(&tree_lock);
@@ -77,10 +77,8 @@ static void nest(cede_group *group, cede_group *parent)
 static void unnest(cede_group *group)
 {
     if (!group->parent) return;
-    if (group->next_sibling) group->next_sibling->previous_sibling = group->previous_sibling;
-    *(group->previous_sibling ? &group->previous_sibling->next_sibling : &group->parent->first_child) =
-        group->next_sibling;
-    group->parent = group->next_sibling = group->previous_sibling = NULL;
+    LIST_REMOVE(group, siblings);
+    group->parent = NULL;
 }
 
 static void discard(cede_group *group)
@@ -89,7 +87,7 @@ static void discard(cede_group *group)
     if (group->has_deadline) call_timer_set(&group->deadline, CEDE_FOREVER);
     lock_acquire(&tree_lock);
     unnest(group);
-    while (group->first_child) unnest(group->first_child);
+    while (LIST_FIRST(&group->children)) unnest(LIST_FIRST(&group->children));
     lock_release(&tree_lock);
     runtime_leave(self);
     cede_chan_free(group->cancel);

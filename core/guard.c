@@ -12,7 +12,7 @@ enum { LENT_MOST = 8000, EVICTED_AT_ONCE = 128 };
 
 static bool light_guards_work;
 static struct lock lock;
-static struct fiber *oldest; /* of a ring of the fibers with a lent guard */
+static TAILQ_HEAD(, fiber) borrowers = TAILQ_HEAD_INITIALIZER(borrowers); /* oldest first */
 static size_t lent;
 
 void guards_init(void)
@@ -27,24 +27,19 @@ bool guard_install_lasting(char *base)
     return light_guards_work && os_guard_light(base, STACK_GUARD) == 0;
 }
 
-static void ring_add(struct fiber *fiber)
+static void loan_begin(struct fiber *fiber)
 {
-    if (!oldest) oldest = fiber->older_guard = fiber;
-    fiber->older_guard = oldest->older_guard;
-    fiber->newer_guard = oldest;
-    fiber->older_guard->newer_guard = fiber;
-    oldest->older_guard = fiber;
+    TAILQ_INSERT_TAIL(&borrowers, fiber, borrowers);
+    fiber->guard_is_lent = true;
     lent++;
     POKE(fiber->guarded, true);
 }
 
-static void ring_remove(struct fiber *fiber)
+static void loan_end(struct fiber *fiber)
 {
     POKE(fiber->guarded, false);
-    fiber->older_guard->newer_guard = fiber->newer_guard;
-    fiber->newer_guard->older_guard = fiber->older_guard;
-    if (oldest == fiber) oldest = lent > 1 ? fiber->newer_guard : NULL;
-    fiber->newer_guard = NULL;
+    TAILQ_REMOVE(&borrowers, fiber, borrowers);
+    fiber->guard_is_lent = false;
     lent--;
 }
 
@@ -52,11 +47,11 @@ static void evict_some(void)
 {
     struct fiber *chosen[EVICTED_AT_ONCE];
     int count = 0;
-    for (; count < EVICTED_AT_ONCE && oldest; count++) ring_remove(chosen[count] = oldest);
+    for (; count < EVICTED_AT_ONCE && lent; count++) loan_end(chosen[count] = TAILQ_FIRST(&borrowers));
     os_fence_heavy();
     for (int i = 0; i < count; i++)
         if (!LOAD_ACQUIRE(chosen[i]->sp) || os_guard_heavy(chosen[i]->base, STACK_GUARD, false) != 0)
-            ring_add(chosen[i]);
+            loan_begin(chosen[i]);
 }
 
 bool guard_lend(struct fiber *fiber)
@@ -65,7 +60,7 @@ bool guard_lend(struct fiber *fiber)
     if (!PEEK(fiber->guarded)) {
         if (lent >= LENT_MOST) evict_some();
         if (os_guard_heavy(fiber->base, STACK_GUARD, true) == 0)
-            ring_add(fiber);
+            loan_begin(fiber);
         else
             evict_some(); /* the program has used up the mappings; the next try may find room */
     }
@@ -77,8 +72,8 @@ bool guard_lend(struct fiber *fiber)
 void guard_reclaim(struct fiber *fiber)
 {
     lock_acquire(&lock);
-    if (fiber->newer_guard) {
-        ring_remove(fiber);
+    if (fiber->guard_is_lent) {
+        loan_end(fiber);
         os_guard_heavy(fiber->base, STACK_GUARD, false);
     }
     lock_release(&lock);

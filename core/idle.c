@@ -5,6 +5,7 @@
  * two, so that one is left when the other does that. */
 #include "core/hooks.h"
 #include "core/settings.h"
+#include "core/watch.h"
 
 #define SPARE_LIFETIME (250 * CEDE_MS)
 
@@ -58,17 +59,11 @@ void m_await_gift(struct m *m)
     if (mask != SIGNALS_ALL) os_signals_set(mask);
 }
 
-static void spare_remove(struct m *m)
-{
-    if (m->next) m->next->previous = m->previous;
-    *(m->previous ? &m->previous->next : &sched.spare) = m->next;
-}
-
 bool m_call_spare(void)
 {
-    struct m *m = sched.spare;
+    struct m *m = LIST_FIRST(&sched.spare);
     if (!m) return false;
-    spare_remove(m);
+    LIST_REMOVE(m, link);
     m_wake(m);
     return true;
 }
@@ -95,17 +90,14 @@ bool m_can_be_had(void)
 /* Drops the lock meanwhile. Says whether the M was called. */
 static bool sleep_as_spare(struct m *m, int64_t duration)
 {
-    m->previous = NULL;
-    m->next = sched.spare;
-    if (m->next) m->next->previous = m;
-    sched.spare = m;
+    LIST_INSERT_HEAD(&sched.spare, m, link);
     m->asleep = true;
     sched_unlock();
     bool woken = await_wakeup(m, os_now() + duration);
     sched_lock();
     if (m->asleep) {
         m->asleep = false;
-        spare_remove(m);
+        LIST_REMOVE(m, link);
         return false;
     }
     if (!woken) { /* the call is on its way */

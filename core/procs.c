@@ -1,6 +1,7 @@
 /* Who holds each P. A P is idle, unmanned (it has work, and the next free M will take it), held by an M, or surplus.
  * Invariant: only a P that is held has tasks in its run queue. */
 #include "core/hooks.h"
+#include "core/turns.h"
 
 /* The spawner may be waiting for malloc's lock, which a queued thread may hold. */
 #define UNMANNED_AT_MOST (2 * CEDE_MS)
@@ -140,8 +141,7 @@ void p_dispatch(struct p *p, int64_t now)
             p_make_unmanned(p, now);
     }
     /* This P's queue may have been spilled, or its task queued, while another P was idle. */
-    bool more = sched.woken.head || sched.returning.head || sched.ready.tasks.head || sched.computing;
-    if (more && !sched.unmanned && !sched_spinners()) procs_wake_one();
+    if (sched_survey() && !sched.unmanned && !sched_spinners()) procs_wake_one();
 }
 
 void procs_reassign_unmanned(int64_t now)

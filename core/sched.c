@@ -1,13 +1,14 @@
 /* The scheduler's lock, and what is put off until it is dropped. */
 #include "core/hooks.h"
+#include "core/turns.h"
+#include "core/watch.h"
 
 struct sched sched;
 struct counters counters;
 
 static void publish_summary(void)
 {
-    unsigned waiting = (sched.woken.head || sched.returning.head ? WAITING_WOKEN : 0) |
-                       (sched.ready.tasks.head ? WAITING_READY : 0) | (sched.computing ? WAITING_COMPUTING : 0);
+    unsigned waiting = sched_survey();
     bool closed = admission_should_close();
     /* Every P reads this cache line on every switch. */
     if (waiting != PEEK(sched.waiting)) POKE(sched.waiting, waiting);

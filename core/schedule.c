@@ -1,5 +1,7 @@
 /* The scheduler proper. It runs on the M's own stack whenever a task cannot simply switch to the next. */
 #include "core/switch.h"
+#include "core/turns.h"
+#include "core/watch.h"
 
 #define GUARD_RETRY CEDE_MS
 

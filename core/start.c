@@ -4,6 +4,7 @@
 #include "core/diag/diag.h"
 #include "core/enter.h"
 #include "core/settings.h"
+#include "core/watch.h"
 
 static atomic_bool started;
 

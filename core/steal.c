@@ -4,6 +4,7 @@
  * first watches how fast the victim switches, and leaves a brisk one alone. It then naps without a P, but still
  * counts as searching, so that the victim's pushes wake nobody. */
 #include "core/sched.h"
+#include "core/watch.h"
 
 #define SPIN_FOR (20 * CEDE_US)
 #define GLANCE (4 * CEDE_US)

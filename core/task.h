@@ -64,8 +64,9 @@ struct fiber {
     atomic_bool guarded; /* see guard.c */
     atomic_bool packed;  /* or about to be; see pack.c */
     uint8_t stack_class;
-    bool blocked_in_spent_turn; /* on a lock, so that is not a wait that earns it a prompt turn */
-    bool has_computed;          /* its task has been preempted before */
+    bool guard_is_lent;
+    bool blocked_while_computing; /* on a lock, so that is not a wait that earns it a prompt turn */
+    bool has_computed;            /* its task has been preempted before */
     unsigned lock_depth;
     struct wait *wait; /* what it is parked in */
     cede_chan *cancel; /* its group's cancellation channel; null outside a group and inside a shield */
@@ -85,7 +86,7 @@ struct fiber {
     char *base, *top; /* of the stack; the guard is at the base */
     struct stack_chunk *chunk;
     struct fiber *next_free;
-    struct fiber *older_guard, *newer_guard;
+    TAILQ_ENTRY(fiber) borrowers;
 
     /* A packable task's fiber lies off its stack. */
     _Atomic int64_t packable_since; /* 0 unless it waits with all its records off the stack too */

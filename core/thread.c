@@ -1,34 +1,31 @@
 /* An M's life, from its thread's start to its end. */
 #include <alloca.h>
 
+#include "core/blocks.h"
 #include "core/hooks.h"
 
 /* Null in a program without C++. */
 extern void *__cxa_get_globals(void) __attribute__((weak));
 
-static struct m *unused_records;
+static LIST_HEAD(, m) unused_records;
 
-static void record_free(struct m *m)
+static struct m *record_take(void)
 {
-    m->tid = 0;
-    m->next = unused_records;
-    unused_records = m;
+    struct m *m = LIST_FIRST(&unused_records);
+    if (m) {
+        LIST_REMOVE(m, link);
+    } else if ((m = block_alloc(sizeof *m))) {
+        *m = (struct m){.next_record = PEEK(sched.m_records)};
+        STORE_RELEASE(sched.m_records, m);
+    }
+    return m;
 }
 
 struct m *m_new(void)
 {
     ASSERT_SCHED_LOCKED();
-    if (!unused_records) {
-        struct m *records = os_map(os_page_size());
-        for (size_t i = 0; records && i < os_page_size() / sizeof *records; i++) {
-            records[i].next_record = PEEK(sched.m_records);
-            STORE_RELEASE(sched.m_records, &records[i]);
-            record_free(&records[i]);
-        }
-    }
-    struct m *m = unused_records;
+    struct m *m = record_take();
     if (!m) return NULL;
-    unused_records = m->next;
     /* `turn` carries on from the record's last use, so that nothing said of an old turn fits a new one. */
     BUMP(m->turn, 1);
     POKE(m->urge_timer, -1);
@@ -44,7 +41,8 @@ void m_retire(struct m *m)
     if (PEEK(m->urge_timer) >= 0) os_urge_timer_delete(PEEK(m->urge_timer));
     sched.ms--;
     sched.free_ms--;
-    record_free(m);
+    m->tid = 0;
+    LIST_INSERT_HEAD(&unused_records, m, link);
     sched.wake_spawner |= spawner_has_work();
 }
 

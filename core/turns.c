@@ -3,6 +3,7 @@
  * The order is: tasks that woke, and the P's own queue; the lender, if the P is on loan; tasks interrupted in their
  * first slice; the shared ready queue; tasks that have used up a slice. So that no class shuts out another, each of
  * the shared queues is served out of turn once it has been passed over for about a slice. */
+#include "core/turns.h"
 #include "core/diag/trace.h"
 #include "core/settings.h"
 
@@ -13,6 +14,16 @@
 enum { PULLED_AT_MOST = 64 };
 
 static bool returning_ran_last;
+
+static struct class_queue *const queue_of[] = {
+    [SOURCE_READY] = &sched.ready, [SOURCE_INTERRUPTED] = &sched.interrupted, [SOURCE_SPENT] = &sched.spent};
+
+/* Null for a source whose tasks go through the P's run queue. */
+static struct task_list *list_of(enum source source)
+{
+    if (source == SOURCE_RETURNING) return &sched.returning;
+    return source > SOURCE_RETURNING ? &queue_of[source]->tasks : NULL;
+}
 
 static struct turn fresh_turn(struct m *m, uint64_t number, int64_t now)
 {
@@ -54,17 +65,15 @@ static bool is_overdue(const struct class_queue *queue, int64_t now)
 
 static enum source most_overdue(int64_t now)
 {
-    struct class_queue *queues[] = {
-        [SOURCE_READY] = &sched.ready, [SOURCE_INTERRUPTED] = &sched.interrupted, [SOURCE_SPENT] = &sched.spent};
     enum source overdue = SOURCE_NONE;
     for (enum source source = SOURCE_READY; source <= SOURCE_SPENT; source++) {
-        struct class_queue *queue = queues[source];
+        struct class_queue *queue = queue_of[source];
         if (!queue) continue;
         if (!queue->tasks.head)
             queue->due = 0;
         else if (!queue->due)
             queue->due = now + patience();
-        if (is_overdue(queue, now) && (!overdue || queue->due < queues[overdue]->due)) overdue = source;
+        if (is_overdue(queue, now) && (!overdue || queue->due < queue_of[overdue]->due)) overdue = source;
     }
     return overdue;
 }
@@ -108,20 +117,6 @@ enum source turns_choose(struct p *p, int64_t now)
     if (spent && spent->standing == STANDING_LENDER) return SOURCE_SPENT;
     if (sched.ready.tasks.head) return SOURCE_READY;
     return spent ? SOURCE_SPENT : SOURCE_NONE;
-}
-
-static struct task_list *list_of(enum source source)
-{
-    switch (source) {
-    case SOURCE_RETURNING:
-        return &sched.returning;
-    case SOURCE_INTERRUPTED:
-        return &sched.interrupted.tasks;
-    case SOURCE_SPENT:
-        return &sched.spent.tasks;
-    default:
-        return NULL;
-    }
 }
 
 struct task *turns_peek(struct p *p, enum source source)
@@ -242,7 +237,7 @@ void turns_queue_adrift(struct task *task, bool computing)
 {
     turns_set_keeps_thread(task, true);
     if (computing)
-        queue_computing(task, task->fiber->blocked_in_spent_turn ? &sched.spent : &sched.interrupted,
+        queue_computing(task, task->fiber->blocked_while_computing ? &sched.spent : &sched.interrupted,
                         STANDING_COMPUTING, 0);
     else
         list_push(&sched.returning, task);

@@ -1,4 +1,5 @@
 /* What watchers wait on: one poller, which holds the timers' alarm, a bell, and the fds that have been waited for. */
+#include "core/watch.h"
 #include "core/io/record.h"
 
 /* Any other key is an fd. */

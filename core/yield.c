@@ -1,6 +1,7 @@
 /* The calls by which a task gives way, or ties itself to its thread. */
 #include "core/enter.h"
 #include "core/switch.h"
+#include "core/turns.h"
 
 static NOINLINE void yield_to_shared_queues(struct task *self)
 {

@@ -4,6 +4,7 @@
  * the light fence and reads the notice. So either the taker backs off, or the task comes to the scheduler's lock
  * before it touches the P. The task is then adrift: it runs on, and its CPU timer stops it after a tick of computing.
  * If the P comes back before that, the task never knows. */
+#include "core/turns.h"
 #include "preempt/preempt.h"
 
 /* Each task that is displaced in its first slice takes a thread. */
@@ -53,7 +54,7 @@ bool handoff_from_sleeper(struct p *p, bool on_lock)
 {
     struct task *task = PEEK(PEEK(p->m)->at_the_door) ? NULL : hold_outside(p, true);
     if (!task) return false;
-    task->fiber->blocked_in_spent_turn = on_lock && p->turn.origin != TURN_FRESH;
+    task->fiber->blocked_while_computing = on_lock && p->turn.origin != TURN_FRESH;
     task->fiber->stopped_at = PEEK(sched.coarse_now);
     if (TRACING) trace_handoff(p, task);
     withdraw_request(PEEK(p->m));

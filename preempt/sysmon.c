@@ -3,6 +3,8 @@
  *
  * A queued thread may hold malloc's, stdio's or the loader's lock. So sysmon never allocates, prints through stdio,
  * unwinds or creates a thread. It has no stderr either. */
+#include "core/turns.h"
+#include "core/watch.h"
 #include "preempt/preempt.h"
 
 #define PERIOD CEDE_MS
@@ -132,9 +134,9 @@ static bool look_at_shared_state(struct look *look)
         if (!sched.interrupted.tasks.head) rescue_lock_holders(os_thread_place(sched.creating_thread).futex);
     }
     procs_reassign_unmanned(look->now);
-    if (sched.woken.head || sched.returning.head)
+    if (sched_survey() & WAITING_WOKEN)
         procs_serve_woken();
-    else if (sched.idle && !PEEK(sched.searching) && (sched.ready.tasks.head || sched.computing || steal_any_queued()))
+    else if (sched.idle && !PEEK(sched.searching) && (sched_survey() || steal_any_queued()))
         procs_wake_one();
     if (PEEK(sched.watchers) < WATCHERS_MOST && !sched.napper && (sched.idle || look->any_computing)) m_call_spare();
     bool busy = sched.held.head || sched.unmanned;

@@ -15,7 +15,7 @@
 enum verdict { ALIVE, UNSURE, DEADLOCKED };
 
 static struct lock lock;
-static struct stuck_thread *threads;
+static LIST_HEAD(, stuck_thread) threads;
 static atomic_int thread_count;
 static atomic_bool found;
 
@@ -38,10 +38,7 @@ void deadlock_add_thread(struct stuck_thread *record, struct wait *wait)
     if (!tid) tid = os_thread_id();
     record->tid = tid;
     lock_acquire(&lock);
-    record->previous = NULL;
-    record->next = threads;
-    if (threads) threads->previous = record;
-    threads = record;
+    LIST_INSERT_HEAD(&threads, record, link);
     atomic_fetch_add(&thread_count, 1);
     lock_release(&lock);
     if (runtime_is_started() && all_ps_are_idle()) sysmon_wake();
@@ -51,8 +48,7 @@ void deadlock_remove_thread(struct stuck_thread *record)
 {
     if (!record->wait) return;
     lock_acquire(&lock);
-    if (record->next) record->next->previous = record->previous;
-    *(record->previous ? &record->previous->next : &threads) = record->next;
+    LIST_REMOVE(record, link);
     atomic_fetch_sub(&thread_count, 1);
     lock_release(&lock);
 }
@@ -82,7 +78,7 @@ static enum verdict judge(void)
         return ALIVE;
     bool others_may_act =
         sched.creating_thread || os_thread_count() != sched.ms + runtime_helper_threads() + PEEK(thread_count);
-    for (struct stuck_thread *thread = threads; thread; thread = thread->next)
+    for (struct stuck_thread *thread = LIST_FIRST(&threads); thread; thread = LIST_NEXT(thread, link))
         if (PEEK(thread->wait->result) != WAIT_PENDING) return UNSURE;
     if (others_may_act) return UNSURE;
     return tasks_visit(is_stuck, &witness) ? DEADLOCKED : ALIVE;
@@ -143,7 +139,7 @@ void deadlock_report_if_found(void)
     inspect_begin(NULL, true);
     watchdog_run(flush_streams_if_free, NULL);
     output_print(&out, "cede: deadlock: every task and thread waits for ever, and nothing is left to wake one\n");
-    for (struct stuck_thread *thread = threads; thread; thread = thread->next)
+    for (struct stuck_thread *thread = LIST_FIRST(&threads); thread; thread = LIST_NEXT(thread, link))
         output_print(&out, thread->wait->object ? "thread %d: waiting (%s) on %p\n" : "thread %d: waiting (%s)\n",
                      thread->tid, wait_reason_names[thread->wait->reason], thread->wait->object);
     dump_tasks(&out);

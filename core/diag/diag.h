@@ -23,7 +23,7 @@ bool inspect_on_signal(struct task *task, void *context);
 
 /* A plain thread that waits. */
 struct stuck_thread {
-    struct stuck_thread *next, *previous;
+    LIST_ENTRY(stuck_thread) link;
     struct wait *wait; /* null if the wait may end by itself */
     int tid;
 };

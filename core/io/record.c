@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/io/fd.h"
+#include "core/watch.h"
 
 /* A registration with the poller goes stale if the program closes the fd itself. Renewing it for every wait costs a
  * system call; so for fds that cede made it is trusted for this long, and checked if the wait goes on. */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/wait.h"
+#include "core/watch.h"
 
 /* For TSan. Which fd is the other end of which is not known, so all share one key. */
 #define FD_ORDER_KEY (&watch_poller)
