@@ -149,6 +149,85 @@ TEST_ANYWHERE(a_regular_file_and_a_socket_take_each_others_number)
     expect_wait_and_wake(&crowd, link_open_at(LINK_SOCKET_PAIR, link.near));
 }
 
+/* Moves the file to a number that cede last saw as a pipe. */
+static int in_place_of_a_pipe(int file)
+{
+    struct link pipe = link_open(LINK_PIPE);
+    send_text(pipe.far, "pipe");
+    expect_text(pipe.near, "pipe");
+    OK(dup2(file, pipe.near));
+    OK(close(file));
+    OK(close(pipe.far));
+    return pipe.near;
+}
+
+TEST_ANYWHERE(any_kind_of_fd_can_take_the_number_of_a_pipe)
+{
+    struct crowd crowd = {.kind = CROWD_OF_TASKS};
+    for (int kind = 0; kind < LINK_KINDS; kind++) {
+        struct link link = link_open(kind);
+        link = (struct link){in_place_of_a_pipe(link.near), in_place_of_a_pipe(link.far)};
+        expect_wait_and_wake(&crowd, link);
+        OK(close(link.near));
+        if (kind != LINK_PTY) EVENTUALLY(cede_write(link.far, "x", 1, patient_deadline()) == -EPIPE);
+        OK(close(link.far));
+    }
+}
+
+TEST_ANYWHERE(a_file_that_is_not_in_the_cache_can_take_the_number_of_a_pipe)
+{
+    const int64_t deadlines[] = {patient_deadline(), cede_now(), CEDE_NOWAIT};
+    for (size_t i = 0; i < COUNT_OF(deadlines); i++) {
+        int file = in_place_of_a_pipe(OK(open(scratch_path("file"), O_RDWR | O_CREAT | O_TRUNC, 0600)));
+        assert_int_equal(cede_write(file, "text", 4, deadlines[i]), 4);
+        OK(fdatasync(file));
+        assert_int_equal(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED), 0);
+        OK(lseek(file, 0, SEEK_SET));
+        file = in_place_of_a_pipe(file);
+        char text[8] = "";
+        assert_int_equal(cede_read(file, text, sizeof text, deadlines[i]), 4);
+        assert_string_equal(text, "text");
+        OK(close(file));
+    }
+}
+
+TEST_ANYWHERE(an_empty_datagram_is_sent_from_the_number_of_a_pipe)
+{
+    int ends[2];
+    OK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends));
+    assert_int_equal(cede_write(in_place_of_a_pipe(ends[0]), "", 0, patient_deadline()), 0);
+    assert_int_equal(recv(ends[1], &(char){0}, 1, MSG_DONTWAIT), 0);
+}
+
+enum { BUSY_ROUNDS = 200 };
+
+static void answer_each_byte(void *link)
+{
+    for (int round = 0; round < BUSY_ROUNDS; round++) {
+        expect_text(((struct link *)link)->far, "?");
+        send_text(((struct link *)link)->far, "!");
+    }
+}
+
+TEST(the_number_of_a_busy_fd_is_reused_after_plain_close, .procs = 1, .in_task = true)
+{
+    struct crowd crowd = {.kind = CROWD_OF_TASKS};
+    struct link old = link_open(LINK_SOCKET_PAIR);
+    crowd_start(&crowd, answer_each_byte, &old);
+    for (int round = 0; round < BUSY_ROUNDS; round++) {
+        send_text(old.near, "?");
+        expect_text(old.near, "!");
+    }
+    crowd_join(&crowd);
+    OK(close(old.near));
+    struct link new = link_open_at(LINK_SOCKET_PAIR, old.near);
+    struct call reader = {make_read, .fd = new.near, .deadline = CEDE_FOREVER};
+    crowd_start(&crowd, call_make, &reader);
+    cede_yield();
+    send_text(new.far, "n");
+    assert_int_equal(call_result(&reader), 1);
+}
+
 /* The read has either found the fd closed, or must be woken; a lost wake-up shows as -ETIMEDOUT. */
 TEST(a_close_that_races_with_a_read_always_ends_it, .in_task = true)
 {

@@ -83,6 +83,32 @@ TEST(a_writer_holds_the_lock_alone, .also_movable = true, .env = "CEDE_SLICE=100
     }
 }
 
+static void take_in_a_hurry(void *index)
+{
+    static int written;
+    uint64_t seed = (uintptr_t)index;
+    for (int i = 0; i < 20000; i++) {
+        bool to_write = random_below(&seed, 16) == 0;
+        take(to_write);
+        int seen = to_write ? ++written : written;
+        atomic_signal_fence(memory_order_seq_cst);
+        assert_int_equal(written, seen);
+        cede_rwlock_unlock(&lock);
+    }
+}
+
+/* A reader that finds a writer is counted for a moment, and may be the last to leave. */
+TEST(readers_that_turn_back_strand_no_waiter, .procs = 2)
+{
+    FOR_EACH_CROWD(crowd)
+    {
+        for (intptr_t i = 0; i < CONTENDERS; i++) crowd_start(&crowd, take_in_a_hurry, (void *)i);
+        crowd_join(&crowd);
+        assert_int_equal(try_to_take(true), 0);
+        cede_rwlock_unlock(&lock);
+    }
+}
+
 static atomic_bool served;
 static atomic_int turns_hogged;
 

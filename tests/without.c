@@ -7,7 +7,7 @@
 
 #include "tests/support.h"
 
-enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102 };
+enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102, WRITE_WITHOUT_SIGPIPE = 0x100 };
 
 static const struct refusal {
     const char *feature;
@@ -20,6 +20,7 @@ static const struct refusal {
     {"populate", SYS_madvise, 2, ADVISE_POPULATE_WRITE, EINVAL},
     {"close-range", SYS_close_range, ANY_ARGUMENTS, 0, ENOSYS},
     {"sched-setattr", SYS_sched_setattr, ANY_ARGUMENTS, 0, EPERM},
+    {"quiet-write", SYS_pwritev2, 5, RWF_NOWAIT | WRITE_WITHOUT_SIGPIPE, EOPNOTSUPP},
     {"nowait-io", SYS_preadv2, ANY_ARGUMENTS, 0, EOPNOTSUPP},
     {"nowait-io", SYS_pwritev2, ANY_ARGUMENTS, 0, EOPNOTSUPP},
 };

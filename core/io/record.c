@@ -6,8 +6,13 @@
 #include "core/watch.h"
 
 /* A registration with the poller goes stale if the program closes the fd itself. Renewing it for every wait costs a
- * system call; so for fds that cede made it is trusted for this long, and checked if the wait goes on. */
+ * system call; so it is trusted for this long, and checked if the wait goes on. That holds for fds that cede made, and
+ * for others that have passed many checks, until the first check in the process fails. */
 #define TRUSTED_WAIT (5 * CEDE_MS)
+
+enum { CHECKS_FOR_TRUST = 32 };
+
+static atomic_bool a_check_has_failed;
 
 #define FD_CLOSING (UINT64_C(1) << 31)
 #define FD_USERS (FD_CLOSING - 1)
@@ -75,6 +80,8 @@ void fd_record_signal(struct fd_record *record, int events, struct wake_batch *b
 static void forget_hints(struct fd_record *record)
 {
     POKE(record->made_here, false);
+    POKE(record->checks, 0);
+    POKE(record->is_pipe, false);
     POKE(record->is_tcp, false);
     POKE(record->waits_long, false);
     POKE(record->drained_at, 0);
@@ -183,7 +190,8 @@ static bool is_watched(struct fd_record *record, int events)
 
 bool fd_record_is_trusted(struct fd_record *record, int events)
 {
-    return PEEK(record->made_here) && !PEEK(record->waits_long) && is_watched(record, events);
+    bool is_proven = PEEK(record->checks) == CHECKS_FOR_TRUST && !PEEK(a_check_has_failed);
+    return (PEEK(record->made_here) || is_proven) && !PEEK(record->waits_long) && is_watched(record, events);
 }
 
 /* Under the record's lock. A direction is watched only once somebody has waited for it, to spare needless edges. */
@@ -193,7 +201,11 @@ static int register_with_poller(struct fd_watch *watch)
     int events = record->watched_events | watch->events | ENDING_EVENTS;
     if (events & POLLIN) events |= POLLRDHUP | POLLPRI;
     int error = os_poller_watch(watch_poller, watch->fd, events, (uint64_t)watch->fd);
-    if (!error && record->watched_events) forget_hints(record); /* the number has another file now */
+    if (error == -EEXIST && PEEK(record->checks) < CHECKS_FOR_TRUST) BUMP(record->checks, 1);
+    if (error != -EEXIST && record->watched_events) { /* the number has another file now */
+        forget_hints(record);
+        POKE(a_check_has_failed, true);
+    }
     if (error == -EEXIST)
         error = events == record->watched_events
                     ? 0

@@ -24,6 +24,8 @@ struct fd_record {
     /* A plain close leaves all of these stale, so each is only a hint. */
     int watched_events;
     atomic_bool made_here;    /* and so, most likely, closed by cede_close */
+    atomic_uchar checks;      /* that found its registration still good */
+    atomic_bool is_pipe;      /* of a kind that can be asked not to block */
     atomic_bool is_tcp;       /* where a short read means that there was no more; cleared once the peer has shut down */
     atomic_bool waits_long;   /* its last wait outlasted TRUSTED_WAIT */
     atomic_uint drained_at;   /* one more than the read edges before the last short read; else 0 */

@@ -1,5 +1,5 @@
 /* Reading and writing any kind of fd without changing its flags, and without blocking the thread where the kind
- * allows that. Nothing that decides how is cached, since a plain close would leave it stale. */
+ * allows that. A plain close leaves stale whatever is remembered of the kind, so no result may depend on it. */
 #include <limits.h>
 
 #include "core/io/backoff.h"
@@ -29,48 +29,77 @@ static ssize_t transfer_if_ready(int fd, struct transfer *transfer, bool is_pipe
     return fd_attempt_if_ready(fd, POLLOUT, transfer_plainly, &(struct transfer){true, &piece, 1});
 }
 
-static ssize_t attempt_transfer(int fd, void *transfer)
+/* Finds out what kind of file it is. */
+static ssize_t transfer_afresh(int fd, struct transfer *transfer, struct fd_record *record)
 {
+    if (PEEK(record->is_pipe)) POKE(record->is_pipe, false);
     ssize_t result = os_socket_transfer(fd, transfer);
     if (LIKELY(result != -ENOTSOCK)) return result;
     struct file_facts facts;
     os_file_facts(fd, &facts);
     if (facts.is_storage) return transfer_blocking(fd, transfer);
     result = os_file_transfer(fd, transfer, false);
-    if (result != -EOPNOTSUPP) return result;
+    if (result != -EOPNOTSUPP) {
+        POKE(record->is_pipe, facts.is_pipe);
+        return result;
+    }
     result = transfer_if_ready(fd, transfer, facts.is_pipe);
     /* An fd that is not open in this direction never becomes ready, but refuses an empty transfer. */
-    struct transfer nothing = {((struct transfer *)transfer)->writing, &(struct iovec){0}, 1};
+    struct transfer nothing = {transfer->writing, &(struct iovec){0}, 1};
     return result == -EAGAIN && transfer_plainly(fd, &nothing) == -EBADF ? -EBADF : result;
 }
 
-struct reading {
+/* One transfer, through all its tries. */
+struct errand {
     struct transfer transfer;
     struct fd_record *record;
-    bool may_skip, skipped;
-    unsigned skipped_at;
+    bool uses_hints;
+    bool rests_on_hint; /* the last try's -EAGAIN does */
+    bool has_tried;
+    unsigned skipped_at; /* 0 unless the last try was skipped */
 };
+
+/* The call that suits a pipe blocks on no other file, and moves the right bytes if it moves any. */
+static ssize_t attempt_transfer(int fd, void *context)
+{
+    struct errand *errand = context;
+    if (errand->uses_hints && PEEK(errand->record->is_pipe)) {
+        ssize_t result = os_file_transfer(fd, &errand->transfer, false);
+        errand->rests_on_hint = result == -EAGAIN;
+        /* A socket reports an error only once, so the others stand. */
+        if (result != -EOPNOTSUPP && result != -EINVAL) return result;
+    }
+    errand->rests_on_hint = false;
+    return transfer_afresh(fd, &errand->transfer, errand->record);
+}
 
 /* After a short read from TCP there is nothing more until the next edge, so the try that would say so is skipped: a
  * third of a request's system calls. The wait that follows ends by itself in a moment, in case the hints are stale. */
 static ssize_t attempt_read(int fd, void *context)
 {
-    struct reading *reading = context;
-    struct fd_record *record = reading->record;
+    struct errand *errand = context;
+    struct fd_record *record = errand->record;
     unsigned edges = LOAD_ACQUIRE(record->edges[FD_READING]) + 1;
-    bool skips = reading->may_skip && PEEK(record->drained_at) == edges && fd_record_is_trusted(record, POLLIN) &&
-                 PEEK(record->is_tcp);
-    reading->may_skip = false;
+    bool skips = errand->uses_hints && !errand->has_tried && edges && PEEK(record->drained_at) == edges &&
+                 fd_record_is_trusted(record, POLLIN) && PEEK(record->is_tcp);
+    errand->has_tried = true;
     if (skips) {
-        reading->skipped = true;
-        reading->skipped_at = edges;
+        errand->rests_on_hint = true;
+        errand->skipped_at = edges;
         return -EAGAIN;
     }
-    ssize_t result = attempt_transfer(fd, &reading->transfer);
-    if (reading->skipped && reading->skipped_at == edges && result != -EAGAIN) POKE(record->is_tcp, false);
-    reading->skipped = false;
-    POKE(record->drained_at, result > 0 && (size_t)result < reading->transfer.buffers->iov_len ? edges : 0);
+    ssize_t result = attempt_transfer(fd, errand);
+    if (errand->skipped_at == edges && result != -EAGAIN) POKE(record->is_tcp, false);
+    errand->skipped_at = 0;
+    POKE(record->drained_at, result > 0 && (size_t)result < errand->transfer.buffers->iov_len ? edges : 0);
     return result;
+}
+
+static ssize_t run_errand(int fd, struct errand *errand, int64_t deadline)
+{
+    bool writing = errand->transfer.writing;
+    return fd_retry_with_pauses(fd, writing ? POLLOUT : POLLIN, writing ? attempt_transfer : attempt_read, errand,
+                                deadline);
 }
 
 /* The kernel reports an error such as a reset once, so one that cut a call short is kept for the next. */
@@ -101,16 +130,16 @@ static ssize_t transfer_some(int fd, struct transfer transfer, int64_t deadline)
     if (!record) return -ENOMEM;
     ssize_t result = take_kept_error(fd, record, transfer.writing ? FD_WRITING : FD_READING);
     if (result) return result;
-    if (transfer.writing) {
-        order_release(FD_ORDER_KEY);
-        return fd_retry_with_pauses(fd, POLLOUT, attempt_transfer, &transfer, deadline);
+    if (transfer.writing) order_release(FD_ORDER_KEY);
+    /* Only a socket's own call sends an empty datagram. */
+    struct errand errand = {transfer, record, .uses_hints = deadline > CEDE_NOWAIT && transfer.buffers->iov_len};
+    result = run_errand(fd, &errand, deadline);
+    /* The poller may be behind, or the file be another, even one that cannot be polled. */
+    if (errand.rests_on_hint && (result == -ETIMEDOUT || result == -EPERM)) {
+        errand.uses_hints = false;
+        result = run_errand(fd, &errand, deadline);
     }
-    struct reading reading = {transfer, record, .may_skip = deadline > CEDE_NOWAIT};
-    result = fd_retry_with_pauses(fd, POLLIN, attempt_read, &reading, deadline);
-    /* The poller may only be behind: no read times out without a try. */
-    if (result == -ETIMEDOUT && reading.skipped)
-        result = fd_retry_with_pauses(fd, POLLIN, attempt_read, &reading, CEDE_NOWAIT);
-    if (result >= 0) order_acquire(FD_ORDER_KEY);
+    if (!transfer.writing && result >= 0) order_acquire(FD_ORDER_KEY);
     return result;
 }
 

@@ -7,6 +7,8 @@
 
 #include "platform/linux/syscall.h"
 
+enum { WRITE_WITHOUT_SIGPIPE = 0x100 }; /* RWF_NOSIGNAL, since Linux 6.18 */
+
 ssize_t os_socket_transfer(int fd, const struct transfer *transfer)
 {
     int flags = transfer->writing ? MSG_DONTWAIT | MSG_NOSIGNAL : MSG_DONTWAIT;
@@ -17,28 +19,40 @@ ssize_t os_socket_transfer(int fd, const struct transfer *transfer)
     return SYSCALL(transfer->writing ? SYS_sendmsg : SYS_recvmsg, fd, &message, flags);
 }
 
-static long transfer_vector(int fd, const struct transfer *transfer, bool may_block)
+static long transfer_vector(int fd, const struct transfer *transfer, int flags)
 {
-    if (may_block) return SYSCALL(transfer->writing ? SYS_writev : SYS_readv, fd, transfer->buffers, transfer->count);
-    long result = SYSCALL(transfer->writing ? SYS_pwritev2 : SYS_preadv2, fd, transfer->buffers, transfer->count, -1, 0,
-                          RWF_NOWAIT);
+    if (!flags) return SYSCALL(transfer->writing ? SYS_writev : SYS_readv, fd, transfer->buffers, transfer->count);
+    long result =
+        SYSCALL(transfer->writing ? SYS_pwritev2 : SYS_preadv2, fd, transfer->buffers, transfer->count, -1, 0, flags);
     return result == -ENOSYS ? -EOPNOTSUPP : result;
 }
 
-ssize_t os_file_transfer(int fd, const struct transfer *transfer, bool may_block)
+static long write_with_sigpipe_blocked(int fd, const struct transfer *transfer, int flags)
 {
-    if (!transfer->writing) return transfer_vector(fd, transfer, may_block);
     /* With SIGURG blocked too, a movable task stays on the thread whose mask this is. */
     signal_mask blocked = SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGURG), before = 0, pending = 0;
     SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &before, sizeof blocked);
     if (before & SIGNAL_BIT(SIGPIPE)) SYSCALL(SYS_rt_sigpending, &pending, sizeof pending);
-    long result = transfer_vector(fd, transfer, may_block);
+    long result = transfer_vector(fd, transfer, flags);
     if (result == -EPIPE && !(pending & SIGNAL_BIT(SIGPIPE))) {
         signal_mask raised = SIGNAL_BIT(SIGPIPE);
         struct timespec no_wait = {0};
         SYSCALL(SYS_rt_sigtimedwait, &raised, NULL, &no_wait, sizeof raised);
     }
     os_signals_set(before);
+    return result;
+}
+
+ssize_t os_file_transfer(int fd, const struct transfer *transfer, bool may_block)
+{
+    static atomic_bool kernel_lacks_flag;
+    int flags = may_block ? 0 : RWF_NOWAIT;
+    if (!transfer->writing) return transfer_vector(fd, transfer, flags);
+    if (may_block || atomic_load(&kernel_lacks_flag)) return write_with_sigpipe_blocked(fd, transfer, flags);
+    long result = transfer_vector(fd, transfer, flags | WRITE_WITHOUT_SIGPIPE);
+    if (result != -EOPNOTSUPP) return result;
+    result = write_with_sigpipe_blocked(fd, transfer, flags);
+    if (result != -EOPNOTSUPP) atomic_store(&kernel_lacks_flag, true); /* or it was the file that refused */
     return result;
 }
 
