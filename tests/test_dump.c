@@ -339,6 +339,21 @@ TEST(a_hundred_thousand_tasks_fold_into_a_few_lines, .procs = 2)
     assert_in_range(count_occurrences(dump, "\n"), 20, 50);
 }
 
+static NAMED void wait_until(void *deadline)
+{
+    static cede_wg never = {0};
+    cede_wg_add(&never, 1);
+    assert_int_equal(cede_wg_wait(&never, *(int64_t *)deadline), 0);
+}
+
+TEST(tasks_in_one_call_fold_whatever_path_they_took_inside_it)
+{
+    static int64_t deadlines[] = {CEDE_FOREVER, CEDE_FOREVER - 1};
+    for (int i = 0; i < 8; i++)
+        assert_int_equal(cede_go_with(wait_until, &deadlines[i % 2], &(cede_opts){.packable = i < 4}), 0);
+    assert_contains(dump_that_matches("^8 tasks with one backtrace:\ntask [0-9]+: waiting"), "and 3 more");
+}
+
 static atomic_long churned;
 
 static void live_briefly(void *unused)

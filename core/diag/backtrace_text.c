@@ -93,6 +93,15 @@ static size_t count_frames_in_call(const struct backtrace *trace)
     return 0;
 }
 
+struct backtrace backtrace_from_call(const struct backtrace *trace)
+{
+    struct backtrace rest = *trace;
+    size_t inside = count_frames_in_call(trace);
+    rest.frames += inside;
+    rest.count -= inside;
+    return rest;
+}
+
 static void print_frames(struct output *out, const uintptr_t *frames, size_t count)
 {
     for (size_t at = 0, lines = 0, length; at < count;) {

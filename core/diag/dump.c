@@ -59,13 +59,6 @@ static void print_fold(struct output *out, const struct fold *fold, int64_t now)
     backtrace_print(out, &fold->trace);
 }
 
-static void print_folds(struct dump *dump)
-{
-    for (size_t i = 0; i < dump->fold_count; i++) print_fold(dump->out, &dump->folds[i], os_now());
-    dump->fold_count = 0;
-    memset(dump->index, 0, sizeof dump->index);
-}
-
 static bool is_alike(const struct fold *a, const struct fold *b)
 {
     return a->listed->state == b->listed->state && a->listed->reason == b->listed->reason && a->place == b->place;
@@ -78,27 +71,58 @@ static struct fold **find_fold(struct dump *dump, const struct fold *like)
     return &dump->index[slot];
 }
 
-static void count_in(struct fold *fold, const struct snapshot *task)
+/* Empties the fold into an earlier one that is alike, and says whether there was one. */
+static bool merge_or_index(struct dump *dump, struct fold *fold)
 {
-    if (!fold->count || task->id < fold->lowest_id) fold->lowest_id = task->id;
-    if (!fold->count || task->id > fold->highest_id) fold->highest_id = task->id;
-    fold->earliest = fold->count ? min64(fold->earliest, task->since) : task->since;
-    fold->latest = fold->count ? max64(fold->latest, task->since) : task->since;
-    if (fold->count && fold->count < LISTED_MOST) fold->listed[fold->count] = *task;
-    fold->count++;
+    struct fold **slot = find_fold(dump, fold), *into = *slot;
+    if (!into) {
+        *slot = fold;
+        return false;
+    }
+    for (size_t i = 0; i < fold->count && into->count + i < LISTED_MOST; i++)
+        into->listed[into->count + i] = fold->listed[i];
+    if (fold->lowest_id < into->lowest_id) into->lowest_id = fold->lowest_id;
+    if (fold->highest_id > into->highest_id) into->highest_id = fold->highest_id;
+    into->earliest = min64(into->earliest, fold->earliest);
+    into->latest = max64(into->latest, fold->latest);
+    into->count += fold->count;
+    fold->count = 0;
+    return true;
+}
+
+/* Tasks that wait in one call may have taken different paths inside it. Finding the call takes names, which are too
+ * slow to look up for each task. */
+static void merge_by_call(struct dump *dump)
+{
+    memset(dump->index, 0, sizeof dump->index);
+    for (struct fold *fold = dump->folds; fold < dump->folds + dump->fold_count; fold++) {
+        if (!fold->trace.is_in_cede_call) continue;
+        struct backtrace shown = backtrace_from_call(&fold->trace);
+        fold->place = backtrace_place(&shown, true);
+        merge_or_index(dump, fold);
+    }
+}
+
+static void print_folds(struct dump *dump)
+{
+    merge_by_call(dump);
+    for (size_t i = 0; i < dump->fold_count; i++)
+        if (dump->folds[i].count) print_fold(dump->out, &dump->folds[i], os_now());
+    dump->fold_count = 0;
+    memset(dump->index, 0, sizeof dump->index);
 }
 
 static bool add_task(struct task *task, void *arg)
 {
     struct dump *dump = arg;
-    struct fold *scratch = &dump->folds[dump->fold_count];
-    scratch->count = 0;
-    scratch->trace = (struct backtrace){.frames = scratch->frames, .capacity = FRAMES_MOST};
-    if (!inspect_task(task, scratch->listed, &scratch->trace)) return true;
-    scratch->place = backtrace_place(&scratch->trace, scratch->listed->state == TASK_PREEMPTED);
-    struct fold **fold = find_fold(dump, scratch);
-    if (!*fold) *fold = &dump->folds[dump->fold_count++];
-    count_in(*fold, scratch->listed);
+    struct fold *fold = &dump->folds[dump->fold_count];
+    fold->trace = (struct backtrace){.frames = fold->frames, .capacity = FRAMES_MOST};
+    if (!inspect_task(task, fold->listed, &fold->trace)) return true;
+    fold->count = 1;
+    fold->lowest_id = fold->highest_id = fold->listed->id;
+    fold->earliest = fold->latest = fold->listed->since;
+    fold->place = backtrace_place(&fold->trace, fold->listed->state == TASK_PREEMPTED);
+    if (!merge_or_index(dump, fold)) dump->fold_count++;
     dump->tasks++;
     if (dump->fold_count == FOLDS_MOST) print_folds(dump);
     return !dump->out->error;

@@ -52,6 +52,9 @@ uintptr_t backtrace_function(uintptr_t address);
 /* A hash of the whole. Tasks in one loop are found at different instructions; with `by_function` those count as one. */
 uint64_t backtrace_place(const struct backtrace *trace, bool by_function);
 
+/* A view of the trace without the frames inside the cede call that it is in. */
+struct backtrace backtrace_from_call(const struct backtrace *trace);
+
 /* Writes a line a frame. */
 void backtrace_print(struct output *out, const struct backtrace *trace);
 
