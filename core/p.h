@@ -1,8 +1,8 @@
 /* A P: the right to run tasks, with all that a switch or a spawn needs. */
 #pragma once
 
+#include "core/fiber_pool.h"
 #include "core/runq.h"
-#include "core/stack.h"
 #include "core/timer.h"
 
 /* What is known of the turn that a P is giving. A switch reads no clock, so most turns are timed from when somebody
@@ -16,6 +16,13 @@ struct turn {
     bool follows_pull; /* it is the first from a run queue that was empty, and was filled from the shared one */
 };
 
+/* What a P's own polling has brought lately. */
+struct traffic {
+    int64_t since;
+    uint64_t tasks; /* a bit for each, by its id */
+    bool is_dense;
+};
+
 struct p {
     struct runq runq;
 
@@ -25,6 +32,7 @@ struct p {
     uint64_t random;
     unsigned wakes; /* since the last that was timed */
     struct trace_ring *trace;
+    struct traffic traffic;
 
     atomic_bool look_around OWN_CACHE_LINE; /* the next pick must consider the shared queues */
     struct m *_Atomic m;
@@ -48,6 +56,16 @@ struct p {
 };
 
 extern struct p procs[CEDE_MAX_PROCS];
+
+/* ---- events.c; by the P's holder, in the scheduler. Tasks that wake join the P's queue. ---- */
+
+void p_fire_timers(struct p *p, int64_t now);
+
+/* Says whether it woke a task. */
+bool p_poll(struct p *p);
+
+/* For a P with nothing to do. Where events come thick and fast, it lets some gather instead of waking for each. */
+bool p_poll_after_gathering(struct p *p);
 
 /* ---- procs.c: who holds each P. All under the scheduler's lock. ---- */
 

@@ -1,33 +1,8 @@
 /* The scheduler proper. It runs on the M's own stack whenever a task cannot simply switch to the next. */
 #include "core/switch.h"
 #include "core/turns.h"
-#include "core/watch.h"
 
 #define GUARD_RETRY CEDE_MS
-
-static void queue_woken(struct p *p, struct task_list *woken)
-{
-    if (TRACING) trace_wakes(p, woken);
-    runq_fill(&p->runq, &p->runq.woken, woken, SIZE_MAX);
-}
-
-static void fire_own_timers(struct p *p, int64_t now)
-{
-    if (!timers_due(p, now)) return;
-    struct task_list woken = {0};
-    timers_fire(p, now, &woken);
-    queue_woken(p, &woken);
-}
-
-static bool poll_for_work(struct p *p)
-{
-    if (!PEEK(watch_has_fds)) return false;
-    struct task_list woken = {0};
-    watch_collect(false, &woken);
-    if (!woken.head) return false;
-    queue_woken(p, &woken);
-    return true;
-}
 
 static void give_up_p(struct m *m, int64_t now)
 {
@@ -70,7 +45,7 @@ static struct task *find_queued(struct m *m)
         runq_level(&p->runq);
         lock_release(&p->runq.lock);
     }
-    fire_own_timers(p, now);
+    p_fire_timers(p, now);
     struct task *task = shared ? take_from_shared_queues(m, now) : NULL;
     if (!PEEK(m->p)) return NULL;
     if (look_around) POKE(p->look_around, false);
@@ -116,7 +91,7 @@ static struct task *find_task(struct m *m)
                 sched_wake_helper();
             return task;
         }
-        if (p && !poll_for_work(p) && !steal_work(m)) go_idle(m);
+        if (p && !p_poll(p) && !p_poll_after_gathering(p) && !steal_work(m)) go_idle(m);
     }
     return NULL;
 }

@@ -64,7 +64,7 @@ static void *spawner_main(void *unused)
         report_write_posted();
         deadlock_report_if_found();
         int64_t now = os_now();
-        os_futex_wait(&calls, seen, min64(stacks_trim(now), must_retry ? now + RETRY : CEDE_FOREVER));
+        os_futex_wait(&calls, seen, min64(fibers_trim(now), must_retry ? now + RETRY : CEDE_FOREVER));
     }
     return unused;
 }

@@ -1,23 +1,17 @@
 /* Stacks are cut from chunks of address space, so that a million of them take few mappings.
- *
- * A free stack is warm (it has its pages, and a fiber ready to run) or cold (only a bit in its chunk). The trimmer
- * turns warm stacks that nobody needed for a whole period into cold ones, and unmaps a chunk when all of it is cold. */
+ * One that no fiber has is cold: it has no pages, and is only a bit in its chunk. */
 #include "core/stack.h"
 
 #include "core/blocks.h"
-#include "core/diag/diag.h"
+#include "core/lock.h"
 #include "core/settings.h"
 
-enum {
-    SMALLEST_SHIFT = 17,
-    STEPS_PER_DOUBLING = 4,
-    CLASSES = 2 * STACK_PACKABLE,
-    CHUNK_STACKS_MOST = 64,
-    COLOURS = 8,
-};
+enum { SMALLEST_SHIFT = 17, STEPS_PER_DOUBLING = 4, CHUNK_STACKS_MOST = 64, COLOURS = 8 };
+
+/* Stacks that are taken ahead of need are at most this share of those in use. */
+enum { AHEAD_ONE_IN = 16 };
 
 #define CHUNK_SIZE_MOST ((size_t)40 << 20)
-#define TRIM_PERIOD (500 * CEDE_MS)
 
 struct stack_chunk {
     char *base;
@@ -29,16 +23,12 @@ struct stack_chunk {
 };
 
 struct stack_pool {
-    struct fiber *warm; /* newest first */
-    size_t warm_count;
-    size_t unneeded; /* the lowest warm_count of this period */
     struct stack_chunk *with_cold;
     size_t mapped, with_pages; /* stacks */
 };
 
 static struct lock lock;
-static struct stack_pool pools[CLASSES];
-static atomic_bool trimmer_called;
+static struct stack_pool pools[STACK_CLASSES];
 
 uint8_t stack_default_class;
 
@@ -97,101 +87,49 @@ static bool chunk_add(struct stack_pool *pool, size_t stack_size)
     return true;
 }
 
-/* Makes a fiber on a cold stack. Called with the lock, which it drops before it touches a page. */
-static struct fiber *warm_up(struct stack_pool *pool, uint8_t stack_class)
+static struct stack take_cold(struct stack_pool *pool, uint8_t stack_class)
 {
-    size_t size = slot_size(stack_class);
-    bool packable = stack_class & STACK_PACKABLE;
-    struct fiber *fiber = NULL;
-    if ((!pool->with_cold && !chunk_add(pool, size)) || (packable && !(fiber = block_alloc(sizeof *fiber)))) {
-        lock_release(&lock);
-        return NULL;
-    }
     struct stack_chunk *chunk = pool->with_cold;
     unsigned slot = (unsigned)__builtin_ctzll(chunk->cold);
     chunk->cold &= chunk->cold - 1;
     pool->with_pages++;
     if (!chunk->cold) pool->with_cold = chunk->next;
-    bool guarded = chunk->lasting >> slot & 1;
-    lock_release(&lock);
-
-    char *base = chunk->base + slot * size + os_page_size();
+    char *base = chunk->base + slot * slot_size(stack_class) + os_page_size();
     /* Tops that all lay at one offset in their page would fight over a few sets of the cache. */
     char *top = base + stack_class_size(stack_class) - (slot % COLOURS) * 3 * CACHE_LINE;
-    if (!packable) {
-        top -= (sizeof *fiber + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
-        fiber = (struct fiber *)top;
-    }
-    guarded = guarded || guard_install_lasting(base);
-    *fiber = (struct fiber){.guarded = guarded, .stack_class = stack_class, .base = base, .top = top, .chunk = chunk};
-    POKE(fiber->sp, cpu_context_make(top, task_fiber_main, fiber));
-    if (checkers) checkers_add_fiber(fiber);
-    return fiber;
+    return (struct stack){base, top, chunk, .guarded = chunk->lasting >> slot & 1};
 }
 
-static struct fiber *warm_pop(struct stack_pool *pool)
+size_t stacks_take(uint8_t stack_class, struct stack *stacks, size_t most)
 {
-    struct fiber *fiber = pool->warm;
-    pool->warm = fiber->next_free;
-    if (--pool->warm_count < pool->unneeded) pool->unneeded = pool->warm_count;
-    return fiber;
-}
-
-struct fiber *fiber_obtain(struct fiber_cache *cache, uint8_t stack_class)
-{
-    bool cached = stack_class == stack_default_class;
-    if (cached && cache->free) return fiber_cache_pop(cache);
     struct stack_pool *pool = &pools[stack_class];
+    size_t count = 0;
     lock_acquire(&lock);
-    if (!pool->warm) return warm_up(pool, stack_class);
-    struct fiber *fiber = warm_pop(pool);
-    while (cached && pool->warm && cache->count < FIBER_CACHE_WHEN_IDLE) fiber_cache_push(cache, warm_pop(pool));
-    lock_release(&lock);
-    return fiber;
-}
-
-static void warm_push(struct fiber *fiber)
-{
-    struct stack_pool *pool = &pools[fiber->stack_class];
-    fiber->next_free = pool->warm;
-    pool->warm = fiber;
-    pool->warm_count++;
-}
-
-static void call_trimmer(void)
-{
-    if (!PEEK(trimmer_called) && !atomic_exchange(&trimmer_called, true)) spawner_wake();
-}
-
-void fiber_pool(struct fiber *fiber)
-{
-    if (checkers) checkers_renew_fiber(fiber);
-    lock_acquire(&lock);
-    warm_push(fiber);
-    lock_release(&lock);
-    call_trimmer();
-}
-
-void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
-{
-    if (cache->count <= keep) return;
-    struct fiber **link = &cache->free;
-    for (unsigned i = 0; i < keep; i++) link = &(*link)->next_free;
-    struct fiber *surplus = *link;
-    *link = NULL;
-    cache->count = keep;
-    lock_acquire(&lock);
-    for (struct fiber *next; surplus; surplus = next) {
-        next = surplus->next_free;
-        warm_push(surplus);
+    if (pool->with_cold || chunk_add(pool, slot_size(stack_class))) {
+        do stacks[count++] = take_cold(pool, stack_class);
+        while (count < most && count < pool->with_pages / AHEAD_ONE_IN && pool->with_cold);
     }
     lock_release(&lock);
-    call_trimmer();
+
+    /* One system call for many pages costs much less than a fault for each. */
+    struct span tops[STACKS_TAKEN_MOST];
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t in_top_page = (uintptr_t)stacks[i].top - 1;
+        tops[i] = (struct span){in_top_page, in_top_page + os_page_size()};
+    }
+    if (count > 1) os_populate_many(tops, count);
+    guards_install_lasting(stacks, count);
+    return count;
+}
+
+static uint64_t bit_at(struct stack_chunk *chunk, const char *base, uint8_t stack_class)
+{
+    return (uint64_t)1 << ((size_t)(base - chunk->base) / slot_size(stack_class));
 }
 
 static uint64_t bit_of(struct fiber *fiber)
 {
-    return (uint64_t)1 << ((size_t)(fiber->base - fiber->chunk->base) / slot_size(fiber->stack_class));
+    return bit_at(fiber->chunk, fiber->base, fiber->stack_class);
 }
 
 /* A page table goes only with a mapping that covers all of it, so this takes in the empty neighbours on both sides. */
@@ -235,15 +173,12 @@ void stack_reoccupy(struct fiber *fiber)
     lock_release(&lock);
 }
 
-static void cool_down(struct stack_pool *pool, struct fiber *fiber)
+void stack_give_back(uint8_t stack_class, struct stack stack)
 {
-    struct stack_chunk *chunk = fiber->chunk;
-    uint64_t bit = bit_of(fiber);
-    guard_reclaim(fiber);
-    bool lasting = PEEK(fiber->guarded), packable = fiber->stack_class & STACK_PACKABLE;
-    if (checkers) checkers_remove_fiber(fiber);
-    os_discard(fiber->base + STACK_GUARD, stack_class_size(fiber->stack_class) - STACK_GUARD);
-    if (packable) pack_free_fiber(fiber);
+    struct stack_pool *pool = &pools[stack_class];
+    struct stack_chunk *chunk = stack.chunk;
+    uint64_t bit = bit_at(chunk, stack.base, stack_class);
+    os_discard(stack.base + STACK_GUARD, stack_class_size(stack_class) - STACK_GUARD);
     lock_acquire(&lock);
     if (!chunk->cold) {
         chunk->next = pool->with_cold;
@@ -251,12 +186,14 @@ static void cool_down(struct stack_pool *pool, struct fiber *fiber)
     }
     chunk->cold |= bit;
     pool->with_pages--;
-    if (lasting) chunk->lasting |= bit;
+    if (stack.guarded) chunk->lasting |= bit;
     lock_release(&lock);
 }
 
-static void unmap_cold_chunks(struct stack_pool *pool, size_t stack_size)
+void stacks_unmap_cold(uint8_t stack_class)
 {
+    struct stack_pool *pool = &pools[stack_class];
+    size_t stack_size = slot_size(stack_class);
     struct stack_chunk *doomed = NULL;
     lock_acquire(&lock);
     for (struct stack_chunk **link = &pool->with_cold, *chunk; (chunk = *link);) {
@@ -278,56 +215,10 @@ static void unmap_cold_chunks(struct stack_pool *pool, size_t stack_size)
     }
 }
 
-/* Cools a few unneeded stacks, and says whether there may be more. */
-static bool trim_some(struct stack_pool *pool)
-{
-    for (int i = 0; i < CHUNK_STACKS_MOST; i++) {
-        lock_acquire(&lock);
-        struct fiber *fiber = NULL;
-        if (pool->unneeded) {
-            pool->unneeded--;
-            fiber = warm_pop(pool);
-        }
-        lock_release(&lock);
-        if (!fiber) return false;
-        cool_down(pool, fiber);
-    }
-    return true;
-}
-
 void stacks_count(uint64_t *count, uint64_t *bytes)
 {
-    for (int i = 0; i < CLASSES; i++) {
+    for (int i = 0; i < STACK_CLASSES; i++) {
         *count += GLIMPSE(pools[i].with_pages);
         *bytes += GLIMPSE(pools[i].with_pages) * stack_class_size((uint8_t)i);
     }
-}
-
-static int64_t trim(int64_t now)
-{
-    static int64_t period_end;
-    if (now < period_end) return period_end;
-    if (!atomic_load(&trimmer_called)) return CEDE_FOREVER;
-    for (int i = 0; i < CLASSES; i++)
-        if (trim_some(&pools[i])) return now; /* the spawner has threads to see to in between */
-
-    atomic_store(&trimmer_called, false);
-    for (int i = 0; i < CLASSES; i++) {
-        unmap_cold_chunks(&pools[i], slot_size((uint8_t)i));
-        lock_acquire(&lock);
-        pools[i].unneeded = pools[i].warm_count;
-        if (pools[i].warm) atomic_store(&trimmer_called, true);
-        lock_release(&lock);
-    }
-    if (!atomic_load(&trimmer_called)) return CEDE_FOREVER;
-    period_end = now + TRIM_PERIOD;
-    return period_end;
-}
-
-int64_t stacks_trim(int64_t now)
-{
-    if (!inspect_try_exclude()) return now + TRIM_PERIOD;
-    int64_t next = min64(pack_some(now), trim(now));
-    inspect_allow();
-    return next;
 }

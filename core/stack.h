@@ -5,13 +5,13 @@
 
 #define STACK_GUARD ((size_t)68 << 10)
 
-/* A P's own fibers of the default size. */
-struct fiber_cache {
-    struct fiber *free;
-    unsigned count;
-};
+enum { STACK_CLASSES = 2 * STACK_PACKABLE, STACKS_TAKEN_MOST = SPANS_AT_ONCE };
 
-enum { FIBER_CACHE_MOST = 32, FIBER_CACHE_WHEN_IDLE = 4 };
+struct stack {
+    char *base, *top;
+    struct stack_chunk *chunk;
+    bool guarded; /* for good */
+};
 
 extern uint8_t stack_default_class;
 
@@ -21,37 +21,17 @@ void stacks_init(void);
 uint8_t stack_class_of(size_t size);
 size_t stack_class_size(uint8_t stack_class);
 
-/* A fiber with a saved context, which may still lack its guard; null if there is no room. */
-struct fiber *fiber_obtain(struct fiber_cache *cache, uint8_t stack_class);
+/* Takes one cold stack, or up to `most` while many are in use. Returns how many; 0 if there is no room. */
+size_t stacks_take(uint8_t stack_class, struct stack *stacks, size_t most);
 
-/* Returns all but the newest `keep` fibers to the shared pool. */
-void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep);
+/* Makes it cold. */
+void stack_give_back(uint8_t stack_class, struct stack stack);
 
-/* For a fiber that does not belong in a cache. No thread may be on it. */
-void fiber_pool(struct fiber *fiber);
+/* Unmaps the chunks in which every stack is cold. */
+void stacks_unmap_cold(uint8_t stack_class);
 
 /* How many stacks have pages, and their address space. */
 void stacks_count(uint64_t *count, uint64_t *bytes);
-
-/* Gives back the pages of stacks that nobody has needed for a while. Returns when to call again. Spawner only. */
-int64_t stacks_trim(int64_t now);
-
-static inline struct fiber *fiber_cache_pop(struct fiber_cache *cache)
-{
-    struct fiber *fiber = cache->free;
-    cache->free = fiber->next_free;
-    cache->count--;
-    return fiber;
-}
-
-/* The caller may still be on this fiber: only its own P can take it again. */
-static inline void fiber_cache_push(struct fiber_cache *cache, struct fiber *fiber)
-{
-    if (UNLIKELY(cache->count == FIBER_CACHE_MOST)) fiber_cache_shrink(cache, FIBER_CACHE_MOST / 2);
-    fiber->next_free = cache->free;
-    cache->free = fiber;
-    cache->count++;
-}
 
 /* The part of the fiber's stack that frames may use. */
 static inline struct span fiber_stack(struct fiber *fiber)
@@ -82,6 +62,9 @@ void guards_init(void);
 
 /* Guards a stack for good, if the kernel can do so without a mapping. */
 bool guard_install_lasting(char *base);
+
+/* The same for each of these that has no guard. */
+void guards_install_lasting(struct stack *stacks, size_t count);
 
 /* Guards a fiber that is about to run, and that has been claimed. False if there is no room. */
 bool guard_lend(struct fiber *fiber);

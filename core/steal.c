@@ -107,7 +107,7 @@ bool steal_work(struct m *m)
     if ((alone && (PEEK(watch_has_fds) || timers_pending(p))) || !start_spinning(p)) return false;
     int64_t spin_for = timers_are_dense(p) ? 1 : SPIN_FOR;
     for (int64_t began = os_now(), now = began; now - began < spin_for; now = os_now()) {
-        if (PEEK(sched.waiting) || (now > began && timers_due(p, now))) return true;
+        if (PEEK(sched.waiting) || (now > began && (timers_due(p, now) || p_poll(p)))) return true;
         enum outcome outcome = try_every_victim(p, now);
         if (outcome == FOUND) return true;
         if (outcome == BRISK) {

@@ -186,6 +186,13 @@ void os_discard(void *start, size_t size);
 bool os_has_light_guards(void);
 int os_guard_light(void *start, size_t size);
 
+/* The same for up to SPANS_AT_ONCE spans, in one system call. False if it may have left some out. */
+#define SPANS_AT_ONCE 16
+bool os_guard_light_many(const struct span *spans, size_t count);
+
+/* Backs as many spans with pages, if the kernel can do so in one call. */
+void os_populate_many(const struct span *spans, size_t count);
+
 /* Sets or lifts a guard that costs two mappings. */
 int os_guard_heavy(void *start, size_t size, bool on);
 

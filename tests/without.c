@@ -18,6 +18,7 @@ static const struct refusal {
     {"membarrier", SYS_membarrier, ANY_ARGUMENTS, 0, EPERM},
     {"guard-advice", SYS_madvise, 2, ADVISE_GUARD_INSTALL, EINVAL},
     {"populate", SYS_madvise, 2, ADVISE_POPULATE_WRITE, EINVAL},
+    {"bulk-advice", SYS_process_madvise, ANY_ARGUMENTS, 0, EPERM},
     {"close-range", SYS_close_range, ANY_ARGUMENTS, 0, ENOSYS},
     {"sched-setattr", SYS_sched_setattr, ANY_ARGUMENTS, 0, EPERM},
     {"quiet-write", SYS_pwritev2, 5, RWF_NOWAIT | WRITE_WITHOUT_SIGPIPE, EOPNOTSUPP},

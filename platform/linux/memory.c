@@ -1,10 +1,12 @@
 #include <linux/futex.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 
 #include "platform/linux/syscall.h"
 
 enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102 };
+enum { PIDFD_OF_THIS_THREAD = -10000 }; /* since Linux 6.15 */
 enum { AFRESH = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED };
 
 static void *mapping_or_null(long result)
@@ -94,6 +96,27 @@ bool os_has_light_guards(void)
 int os_guard_light(void *start, size_t size)
 {
     return on_pages(SYS_madvise, start, size, ADVISE_GUARD_INSTALL);
+}
+
+static bool advise_many(const struct span *spans, size_t count, int advice)
+{
+    struct iovec pages[SPANS_AT_ONCE];
+    uintptr_t mask = -os_page_size(), total = 0;
+    for (size_t i = 0; i < count; i++) {
+        pages[i] = (struct iovec){(void *)(spans[i].begin & mask), (spans[i].end & mask) - (spans[i].begin & mask)};
+        total += pages[i].iov_len;
+    }
+    return SYSCALL(SYS_process_madvise, PIDFD_OF_THIS_THREAD, pages, count, advice, 0) == (long)total;
+}
+
+bool os_guard_light_many(const struct span *spans, size_t count)
+{
+    return advise_many(spans, count, ADVISE_GUARD_INSTALL);
+}
+
+void os_populate_many(const struct span *spans, size_t count)
+{
+    advise_many(spans, count, ADVISE_POPULATE_WRITE);
 }
 
 int os_guard_heavy(void *start, size_t size, bool on)
