@@ -23,7 +23,7 @@ PREFLIGHT_PASSED = "$builddir/obj/preflight"
 
 # No shadow-stack claim in the ELF notes: a context switch would break it.
 LIBRARY_FLAGS = ("-fPIC -fvisibility=hidden -fno-plt -fno-omit-frame-pointer -fcf-protection=none "
-                 "-fno-stack-protector -DCEDE_KEEP_ERRNO")
+                 "-fno-stack-protector -falign-functions=64 -DCEDE_KEEP_ERRNO")
 
 LINKINGS = {"static": "$builddir/libcede.a", "shared": "$builddir/libcede.so"}
 

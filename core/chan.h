@@ -39,7 +39,7 @@ static inline bool chan_is_closed(cede_chan *chan)
 /* Whether a cancellable call with this deadline must fail. `self` may be null. */
 static inline bool is_canceled(struct task *self, int64_t deadline)
 {
-    if (!self || LIKELY(!self->fiber->cancel)) return false;
+    if (!self || LIKELY(!self->in_group) || !self->fiber->cancel) return false;
     return deadline > CEDE_NOWAIT && chan_is_closed(self->fiber->cancel);
 }
 

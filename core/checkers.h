@@ -14,7 +14,7 @@ struct task;
 enum checker { CHECKER_ADDRESS = 1, CHECKER_LEAK = 2, CHECKER_THREAD = 4, CHECKER_VALGRIND = 8 };
 
 /* Those that are present; set before the first task. */
-extern uint8_t checkers;
+extern HIDDEN uint8_t checkers;
 
 void checkers_find(void);
 

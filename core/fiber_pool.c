@@ -33,7 +33,11 @@ static struct fiber *fiber_new(struct stack stack, uint8_t stack_class)
         stack_give_back(stack_class, stack);
         return NULL;
     }
-    *fiber = (struct fiber){.guarded = stack.guarded, .stack_class = stack_class, .base = stack.base, .top = stack.top, .chunk = stack.chunk};
+    *fiber = (struct fiber){.guarded = stack.guarded,
+                            .stack_class = stack_class,
+                            .base = stack.base,
+                            .top = stack.top,
+                            .chunk = stack.chunk};
     POKE(fiber->sp, cpu_context_make(stack.top, task_fiber_main, fiber));
     if (checkers) checkers_add_fiber(fiber);
     return fiber;

@@ -32,7 +32,8 @@ void guards_install_lasting(struct stack *stacks, size_t count)
     struct span guards[STACKS_TAKEN_MOST];
     size_t wanted = 0;
     for (struct stack *stack = stacks; stack < stacks + count; stack++)
-        if (!stack->guarded) guards[wanted++] = (struct span){(uintptr_t)stack->base, (uintptr_t)stack->base + STACK_GUARD};
+        if (!stack->guarded)
+            guards[wanted++] = (struct span){(uintptr_t)stack->base, (uintptr_t)stack->base + STACK_GUARD};
     bool all_are_done = light_guards_work && wanted > 1 && os_guard_light_many(guards, wanted);
     for (struct stack *stack = stacks; stack < stacks + count; stack++)
         stack->guarded = stack->guarded || all_are_done || guard_install_lasting(stack->base);

@@ -23,12 +23,12 @@ static inline bool lock_try(struct lock *lock)
                                                    memory_order_relaxed);
 }
 
-static inline void lock_acquire(struct lock *lock)
+ALWAYS_INLINE void lock_acquire(struct lock *lock)
 {
     if (UNLIKELY(!lock_try(lock))) lock_acquire_contended(lock);
 }
 
-static inline void lock_release(struct lock *lock)
+ALWAYS_INLINE void lock_release(struct lock *lock)
 {
     unsigned state = PEEK(lock->word);
     ASSERT(state != LOCK_FREE);

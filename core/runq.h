@@ -8,6 +8,9 @@
 #include "core/lock.h"
 #include "core/task_list.h"
 
+/* In a longer queue, a task's stack has left the nearest caches by the time that its turn comes. */
+enum { RUNQ_OUTGROWS_CACHE = 512 };
+
 struct runq {
     struct lock lock;
     bool woken_ran_last;       /* it takes turns with the rest, so that neither shuts the other out */
@@ -82,7 +85,7 @@ static inline void runq_fill(struct runq *q, struct task_list *list, struct task
 ALWAYS_INLINE struct task *runq_pop(struct runq *q, struct task *yielding)
 {
     struct task *task = yielding || list_count(&q->born) || list_count(&q->woken) ? NULL : runq_take_next(q);
-    if (task) return task;
+    if (LIKELY(task)) return task;
     lock_acquire(&q->lock);
     if (yielding) list_push(&q->ready, yielding);
     list_move_all_to_front(&q->children, &q->born);
@@ -90,6 +93,8 @@ ALWAYS_INLINE struct task *runq_pop(struct runq *q, struct task *yielding)
     if (!serves_woken && !(task = runq_take_next(q))) task = list_pop(q->children.head ? &q->children : &q->ready);
     q->woken_ran_last = !task && q->woken.head;
     if (!task && (task = list_pop(&q->woken)) && q->woken.head) task_prefetch(q->woken.head);
+    if (UNLIKELY(list_count(&q->ready) > RUNQ_OUTGROWS_CACHE) && q->ready.head->next->started)
+        task_prefetch(q->ready.head->next);
     lock_release(&q->lock);
     return task;
 }

@@ -69,7 +69,7 @@ struct counters {
     _Atomic uint64_t kept_thread, switched, borrowed, backstops, declined, cooperative, handoffs;
 };
 
-extern struct sched sched;
+extern HIDDEN struct sched sched;
 extern struct counters counters;
 
 #define COUNT(counter) atomic_fetch_add_explicit(&counters.counter, 1, memory_order_relaxed)

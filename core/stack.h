@@ -13,7 +13,7 @@ struct stack {
     bool guarded; /* for good */
 };
 
-extern uint8_t stack_default_class;
+extern HIDDEN uint8_t stack_default_class;
 
 void stacks_init(void);
 

@@ -33,7 +33,7 @@ ALWAYS_INLINE void suspend_for(struct task *self, struct task *next)
     cpu_tls_store32(sched.errno_offset, saved_errno);
 }
 
-void task_suspend(struct task *self, bool yielding)
+ALWAYS_INLINE void suspend_for_next(struct task *self, bool yielding)
 {
     race_point();
     struct task *next = pick_quickly(task_p(self), yielding ? self : NULL);
@@ -41,6 +41,16 @@ void task_suspend(struct task *self, bool yielding)
         STORE_RELEASE(self->m->turn, PEEK(self->m->turn) + 1);
     else
         suspend_for(self, next);
+}
+
+void task_suspend(struct task *self)
+{
+    suspend_for_next(self, false);
+}
+
+void task_requeue(struct task *self)
+{
+    suspend_for_next(self, true);
 }
 
 void task_suspend_to_scheduler(struct task *self)

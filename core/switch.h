@@ -7,8 +7,11 @@
 
 #include "core/hooks.h"
 
-/* Suspends the running task, which whoever wakes it will queue. If `yielding`, it joins its P's queue. */
-void task_suspend(struct task *self, bool yielding);
+/* Suspends the running task, which whoever wakes it will queue. */
+void task_suspend(struct task *self);
+
+/* Suspends it at the back of its P's queue. */
+void task_requeue(struct task *self);
 
 /* Suspends the running task, and leaves the choice of the next to the scheduler. The M need not have a P. */
 void task_suspend_to_scheduler(struct task *self);
@@ -75,7 +78,7 @@ ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *nex
     void *sp = NULL;
     if (LIKELY(next)) {
         struct fiber_cache *cache = &PEEK(m->p)->fibers;
-        if (!next->started && next->stack_class == stack_default_class && cache->free &&
+        if (UNLIKELY(!next->started) && next->stack_class == stack_default_class && cache->free &&
             !PEEK(sched.admission_is_closed))
             task_bind(next, fiber_cache_pop(cache), m);
         if (LIKELY(next->started)) sp = fiber_claim(next->fiber);

@@ -3,8 +3,9 @@
 #include "core/sched.h"
 #include "core/wait.h"
 
-/* Four children fill a cache line. */
-enum { ARITY = 4, FIRST_CAPACITY = 4096, FIRED_AT_ONCE = 128, DENSE_COUNT = 256 };
+/* Four children fill a cache line, if the root lies at the end of one. */
+enum { ARITY = 4, BEFORE_ROOT = ARITY - 1 };
+enum { FIRST_CAPACITY = 4096, FIRED_AT_ONCE = 128, DENSE_COUNT = 256 };
 
 /* When timers come thick and fast, waking for each would cost more than running them; they gather for this long. */
 #define GATHERING (200 * CEDE_US)
@@ -14,9 +15,11 @@ struct alarm timer_alarm = {.deadline = CEDE_FOREVER};
 static bool grow(struct timer_heap *heap)
 {
     unsigned capacity = heap->capacity ? heap->capacity * 2 : FIRST_CAPACITY;
-    struct timer_entry *entries = os_remap(heap->entries, heap->capacity * sizeof *entries, capacity * sizeof *entries);
-    if (!entries) return false;
-    heap->entries = entries;
+    struct timer_entry *mapping = heap->entries ? heap->entries - BEFORE_ROOT : NULL;
+    mapping =
+        os_remap(mapping, (BEFORE_ROOT + heap->capacity) * sizeof *mapping, (BEFORE_ROOT + capacity) * sizeof *mapping);
+    if (!mapping) return false;
+    heap->entries = mapping + BEFORE_ROOT;
     heap->capacity = capacity;
     return true;
 }
@@ -160,7 +163,7 @@ static void fire_waits(struct timer_heap *heap, int64_t now, struct wake_batch *
     for (; count < FIRED_AT_ONCE && earliest(heap) <= now; count++) {
         due[count] = heap->entries[0];
         take_out(heap, due[count].timer);
-        task_prefetch(task_of(due[count]));
+        __builtin_prefetch(task_of(due[count])->fiber, 1);
     }
     for (int i = 0; i < count; i++) {
         struct wait *wait = task_of(due[i])->fiber->wait;

@@ -41,7 +41,7 @@ static int park(struct wait *wait, struct task *self)
         if (timed) timer_add(task_p(self), &self->timer, wait->deadline);
         if (task_is_packable(self) && !is_on_stack(self, wait) && !is_on_stack(self, wait->object))
             pack_offer(self->fiber);
-        task_suspend(self, false);
+        task_suspend(self);
         if (task_is_packable(self)) POKE(self->fiber->packable_since, 0);
         if (timed && PEEK(wait->result) != -ETIMEDOUT) timer_remove(&self->timer);
     } else {

@@ -80,8 +80,9 @@ static inline void wait_init(struct wait *wait, struct task *self, enum wait_rea
     POKE(wait->woken, 0);
     wait->task = parks ? self : NULL;
     wait->reason = reason;
-    wait->has_rivals =
-        deadline != CEDE_FOREVER || reason == WAIT_SELECT || reason == WAIT_FD || (self && self->fiber->cancel);
+    wait->has_rivals = false;
+    if (deadline != CEDE_FOREVER || reason == WAIT_SELECT || reason == WAIT_FD || (self && self->fiber->cancel))
+        wait->has_rivals = true;
     wait->sample_weight = 0;
     wait->object = object;
     wait->since = PEEK(sched.coarse_now);
@@ -119,7 +120,7 @@ static inline int wait_end(struct wait *wait, struct task *self)
 }
 
 /* One wake-up in so many is timed. A prime, so as not to fall in step with a program's own cycle. */
-enum { WAKES_PER_SAMPLE = 61 };
+enum { WAKES_PER_SAMPLE = 251 };
 
 int wait_park_slow(struct wait *wait, struct task *self);
 void wait_wake_slow(struct wait *wait);
@@ -130,7 +131,7 @@ static inline int wait_park(struct wait *wait, struct task *self)
     if (UNLIKELY(!wait->task || wait->deadline != CEDE_FOREVER || self->fiber->cancel || task_is_packable(self)))
         return wait_park_slow(wait, self);
     self->fiber->wait = wait;
-    task_suspend(self, false);
+    task_suspend(self);
     return wait_end(wait, self);
 }
 
@@ -147,7 +148,6 @@ ALWAYS_INLINE void wait_wake(struct wait *wait, struct task *self)
         wait_sample(wait, WAKES_PER_SAMPLE, os_now());
     }
     race_point();
-    __builtin_prefetch(wait->task->fiber, 1);
     if (TRACING) trace_wake(p, wait->task);
     runq_push_next(&p->runq, wait->task);
     sched_wake_helper();
@@ -156,7 +156,7 @@ ALWAYS_INLINE void wait_wake(struct wait *wait, struct task *self)
 static inline void waiters_push(struct waiter **queue, struct waiter *waiter)
 {
     struct waiter *head = *queue;
-    if (!head) {
+    if (LIKELY(!head)) {
         *queue = waiter->next = waiter->previous = waiter;
         return;
     }

@@ -14,7 +14,7 @@ static NOINLINE void yield_to_shared_queues(struct task *self)
         sched_lock();
         turns_take(p, SOURCE_READY, os_now());
         sched_unlock();
-        task_suspend(self, true);
+        task_requeue(self);
     }
 }
 
@@ -28,7 +28,7 @@ void cede_yield(void)
     if (UNLIKELY((PEEK(sched.waiting) & (WAITING_READY | WAITING_COMPUTING)) || task_is_pinned(self)))
         yield_to_shared_queues(self);
     else
-        task_suspend(self, true);
+        task_requeue(self);
     runtime_leave(self);
 }
 

@@ -47,6 +47,9 @@ static inline void cpu_set_self(void *self)
 
 #define CACHE_LINE 64
 
+/* For a variable that hot paths read. Unless its declaration says that it is in this module, it costs a register. */
+#define HIDDEN __attribute__((visibility("hidden")))
+
 struct span {
     uintptr_t begin, end;
 };
@@ -141,7 +144,7 @@ int os_close(int fd);
 
 /* ---- An asymmetric fence: fence_light on the hot side pairs with os_fence_heavy on the rare one ---- */
 
-extern bool os_fence_is_symmetric;
+extern HIDDEN bool os_fence_is_symmetric;
 
 void os_fence_heavy(void);
 

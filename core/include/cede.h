@@ -186,7 +186,7 @@ typedef struct cede_stats {
     uint64_t stacks;            /* that have pages: in use, or pooled */
     uint64_t stack_bytes;       /* their address space; only pages that were touched take memory */
     /* How long tasks waited for a P after they were woken or preempted. Bucket 0 counts waits under 1 us, and bucket
-     * i those from 2^(i-1) up to 2^i us. Wake-ups by other tasks are sampled, and counted in multiples of 61. */
+     * i those from 2^(i-1) up to 2^i us. Wake-ups by other tasks are sampled, and counted in multiples of 251. */
     uint64_t delays[CEDE_DELAY_BUCKETS];
     uint64_t reserved[74];
 } cede_stats;
