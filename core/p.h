@@ -23,6 +23,8 @@ struct traffic {
     bool is_dense;
 };
 
+enum { READ_SLOT_BITS = 3 };
+
 struct p {
     struct runq runq;
 
@@ -42,6 +44,8 @@ struct p {
     _Atomic uint64_t hurried_call; /* see cede_blocking_begin */
 
     _Atomic uint64_t delays[CEDE_DELAY_BUCKETS] OWN_CACHE_LINE;
+
+    _Atomic uint64_t read_slots[1 << READ_SLOT_BITS] OWN_CACHE_LINE; /* see read_slots.h */
 
     struct timer_heap timers OWN_CACHE_LINE;
     struct timer_heap call_timers;

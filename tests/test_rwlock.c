@@ -1,4 +1,5 @@
 /* The lock for many readers or one writer. */
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -88,9 +89,10 @@ static void take_in_a_hurry(void *index)
     static int written;
     uint64_t seed = (uintptr_t)index;
     for (int i = 0; i < 20000; i++) {
-        bool to_write = random_below(&seed, 16) == 0;
+        bool to_write = random_below(&seed, i % 2000 < 1000 ? 4 : 100) == 0;
         take(to_write);
         int seen = to_write ? ++written : written;
+        if (random_below(&seed, 200) == 0) cede_yield(); /* so that it may leave on another P */
         atomic_signal_fence(memory_order_seq_cst);
         assert_int_equal(written, seen);
         cede_rwlock_unlock(&lock);
@@ -98,7 +100,7 @@ static void take_in_a_hurry(void *index)
 }
 
 /* A reader that finds a writer is counted for a moment, and may be the last to leave. */
-TEST(readers_that_turn_back_strand_no_waiter, .procs = 2)
+TEST(brief_holders_exclude_each_other_and_strand_no_waiter, .procs = 2)
 {
     FOR_EACH_CROWD(crowd)
     {
@@ -107,6 +109,59 @@ TEST(readers_that_turn_back_strand_no_waiter, .procs = 2)
         assert_int_equal(try_to_take(true), 0);
         cede_rwlock_unlock(&lock);
     }
+}
+
+/* Readers that meet make the library count them by P. The lock is otherwise the same, so only its state shows that. */
+static void spread(void)
+{
+    for (int round = 0; round < 1000 && lock.state >> 32 == 0; round++) {
+        for (int i = 0; i < 3; i++) take(false);
+        for (int i = 0; i < 3; i++) cede_rwlock_unlock(&lock);
+    }
+    assert_int_not_equal(lock.state >> 32, 0);
+}
+
+static void *unlock_once(void *unused)
+{
+    cede_rwlock_unlock(&lock);
+    return unused;
+}
+
+TEST(readers_that_are_counted_by_p_keep_a_writer_out, .procs = 2, .in_task = true)
+{
+    static const int depths[] = {1, 2, 255, 256, 1000};
+    for (size_t d = 0; d < COUNT_OF(depths); d++) {
+        spread();
+        for (int i = 0; i < depths[d]; i++) take(false);
+        for (int i = 0; i < depths[d]; i++) {
+            if (i == depths[d] / 2) assert_int_equal(try_to_take(true), -EBUSY);
+            cede_rwlock_unlock(&lock);
+        }
+        assert_int_equal(try_to_take(true), 0);
+        cede_rwlock_unlock(&lock);
+    }
+}
+
+TEST(a_free_lock_leaves_no_reader_behind_for_the_next_at_its_address, .procs = 2, .in_task = true)
+{
+    for (int round = 0; round < 3; round++) {
+        spread();
+        take(false);
+        pthread_t elsewhere;
+        assert_int_equal(pthread_create(&elsewhere, NULL, unlock_once, NULL), 0);
+        assert_int_equal(pthread_join(elsewhere, NULL), 0);
+        lock = (cede_rwlock){0};
+        spread();
+        assert_int_equal(try_to_take(true), 0);
+        cede_rwlock_unlock(&lock);
+    }
+}
+
+TEST(unlocking_a_free_lock_aborts_after_many_readers_too, .procs = 2, .in_task = true, .dies_by = SIGABRT,
+     .prints = "cede_rwlock_unlock")
+{
+    spread();
+    cede_rwlock_unlock(&lock);
 }
 
 static atomic_bool served;
@@ -147,7 +202,7 @@ static void note_turn(void *letter)
     cede_rwlock_unlock(&lock);
 }
 
-TEST(waiters_get_the_lock_in_the_order_that_they_came, .procs = 1, .in_task = true, .env = "CEDE_SLICE=1h")
+TEST(the_readers_that_one_writer_held_back_go_before_the_next, .procs = 1, .in_task = true, .env = "CEDE_SLICE=1h")
 {
     static char arrivals[] = "AbbCDeFggg";
     cede_wg waiters = {0};
@@ -157,7 +212,7 @@ TEST(waiters_get_the_lock_in_the_order_that_they_came, .procs = 1, .in_task = tr
     assert_string_equal(order, "");
     cede_rwlock_unlock(&lock);
     join_tasks(&waiters);
-    assert_string_equal(order, arrivals);
+    assert_string_equal(order, "AbbegggCDF");
 }
 
 TEST(unlocking_a_free_lock_aborts, .procs = 1, .dies_by = SIGABRT, .prints = "cede_rwlock_unlock")

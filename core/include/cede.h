@@ -239,11 +239,12 @@ CEDE_API void cede_mutex_unlock(cede_mutex *m);
 /* Takes the lock if it is free. Returns 0 or -EBUSY. */
 CEDE_API int cede_mutex_trylock(cede_mutex *m);
 
-/* A lock for many readers or one writer. Waiters get it in the order in which they came, so a reader that takes it
- * twice can deadlock behind a writer. */
+/* A lock for many readers or one writer. Neither kind starves: a writer that waits holds back new readers, and those go
+ * before the next writer that waits. So a reader that takes it twice can deadlock behind a writer. */
 typedef struct cede_rwlock {
+    cede_mutex writers;
     uint64_t state;
-    uint64_t reserved;
+    uint64_t heat;
 } cede_rwlock;
 
 /* Waits for the lock, to read. */
@@ -490,6 +491,13 @@ extern __attribute__((visibility("default"))) uint32_t cede_internal_armed[1024]
 
 CEDE_API void cede_internal_mutex_wake(cede_mutex *m);
 
+/* A read-write lock's state while one reader holds it, and no more is going on. */
+#define CEDE_INTERNAL_ONE_READER 8
+
+/* For a reader that has changed that state, and found something else there. */
+CEDE_API void cede_internal_rwlock_joined(cede_rwlock *l, uint64_t before);
+CEDE_API void cede_internal_rwlock_left(cede_rwlock *l, uint64_t before);
+
 static inline size_t cede_internal_slot(const void *address)
 {
     return (uint32_t)((uintptr_t)address / sizeof(cede_mutex) * 0x9e3779b1U) >> 22;
@@ -522,6 +530,29 @@ static inline void cede_internal_mutex_unlock(cede_mutex *m)
         cede_internal_mutex_wake(m);
 }
 
+static inline void cede_internal_rwlock_rdlock(cede_rwlock *l)
+{
+    if (__builtin_expect(
+            __atomic_load_n(&cede_internal_attention, __ATOMIC_RELAXED) ||
+                (__atomic_load_n(&l->state, __ATOMIC_RELAXED) | __atomic_load_n(&l->heat, __ATOMIC_RELAXED)),
+            0)) {
+        cede_rwlock_rdlock(l);
+        return;
+    }
+    uint64_t before = __atomic_fetch_add(&l->state, CEDE_INTERNAL_ONE_READER, __ATOMIC_ACQUIRE);
+    if (__builtin_expect(before != 0, 0)) cede_internal_rwlock_joined(l, before);
+}
+
+static inline void cede_internal_rwlock_unlock(cede_rwlock *l)
+{
+    if (__builtin_expect(__atomic_load_n(&l->state, __ATOMIC_RELAXED) != CEDE_INTERNAL_ONE_READER, 0)) {
+        cede_rwlock_unlock(l);
+        return;
+    }
+    uint64_t before = __atomic_fetch_sub(&l->state, CEDE_INTERNAL_ONE_READER, __ATOMIC_RELEASE);
+    if (__builtin_expect(before != CEDE_INTERNAL_ONE_READER, 0)) cede_internal_rwlock_left(l, before);
+}
+
 static inline int cede_internal_once_do(cede_once *once, cede_fn *fn, void *arg)
 {
     if (once && fn && __builtin_expect(__atomic_load_n(&once->state, __ATOMIC_ACQUIRE) != 0, 1)) return 0;
@@ -532,6 +563,17 @@ static inline int cede_internal_once_do(cede_once *once, cede_fn *fn, void *arg)
 #define cede_checkpoint() cede_internal_checkpoint()
 #define cede_mutex_lock(m) cede_internal_mutex_lock(m)
 #define cede_mutex_unlock(m) cede_internal_mutex_unlock(m)
+
+/* TSan would take these atomics to order readers among themselves, and miss their races. */
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define CEDE_INTERNAL_TSAN
+#endif
+#endif
+#if !defined(__SANITIZE_THREAD__) && !defined(CEDE_INTERNAL_TSAN)
+#define cede_rwlock_rdlock(l) cede_internal_rwlock_rdlock(l)
+#define cede_rwlock_unlock(l) cede_internal_rwlock_unlock(l)
+#endif
 
 /* ---- errno ---- */
 

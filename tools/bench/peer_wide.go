@@ -141,13 +141,15 @@ func channelWaiters() string {
 // ---- Locks ----
 
 func rwlock() string {
-	const rivals, n, readsPerWrite = 8, 2_000_000, 1000
+	const rivals, n = 8, 2_000_000
+	lockingsPerWrite := arg(1000)
 	var mu sync.RWMutex
 	count := 0
 	result := timeTasks(rivals, n, func() {
-		seen := 0
+		seen, nextWrite := 0, 0
 		for i := range n {
-			if i%readsPerWrite == 0 {
+			if i == nextWrite {
+				nextWrite += lockingsPerWrite
 				mu.Lock()
 				count++
 				mu.Unlock()
@@ -161,7 +163,7 @@ func rwlock() string {
 			mu.RUnlock()
 		}
 	})
-	expect(count, rivals*n/readsPerWrite)
+	expect(count, rivals*((n-1)/lockingsPerWrite+1))
 	return result
 }
 

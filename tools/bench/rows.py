@@ -130,6 +130,8 @@ WIDE = [
     Row("mutex-yield", "ns", "per lock held across a yield", LEVEL),
     Row("mutex-waiters", "ns", "per task, 100,000 on one lock", LEVEL),
     Row("rwlock", "ns", "per lock, one in 1000 to write", LEVEL),
+    Row("rwlock 10", "ns", "per lock, one in 10 to write", LEVEL),
+    Row("rwlock 1000000", "ns", "per lock, one in a million to write", LEVEL),
     Row("cond", "ns", "per signal and wait", LEVEL),
     Row("once", "ns", "per call after the first", LEVEL, only_procs=1),
     Row("waitgroup", "ns", "per add, done and wait", LEVEL, only_procs=1),

@@ -3,10 +3,11 @@
 
 #include "workloads.h"
 
-enum { RIVALS = 8, RW_LOCKINGS = 2000000, READS_PER_WRITE = 1000, TURNS = 1000000, HOLDS = 100000 };
+enum { RIVALS = 8, RW_LOCKINGS = 2000000, TURNS = 1000000, HOLDS = 100000 };
 
 static cede_mutex mutex;
 static long count;
+static long lockings_per_write;
 
 static void expect_count(long expected)
 {
@@ -16,8 +17,9 @@ static void expect_count(long expected)
 static void mostly_read(void *lock)
 {
     long seen = 0;
-    for (int i = 0; i < RW_LOCKINGS; i++) {
-        if (i % READS_PER_WRITE == 0) {
+    for (long i = 0, next_write = 0; i < RW_LOCKINGS; i++) {
+        if (i == next_write) {
+            next_write += lockings_per_write;
             cede_rwlock_wrlock(lock);
             count++;
         } else {
@@ -29,11 +31,13 @@ static void mostly_read(void *lock)
     }
 }
 
+/* rwlock [LOCKINGS_PER_WRITE] */
 static void rwlock(void)
 {
+    lockings_per_write = argument(1, 1000);
     cede_rwlock lock = {0};
     time_tasks(RIVALS, mostly_read, &lock, RW_LOCKINGS);
-    expect_count(RIVALS * RW_LOCKINGS / READS_PER_WRITE);
+    expect_count(RIVALS * ((RW_LOCKINGS - 1) / lockings_per_write + 1));
 }
 
 static void take_turns(void *changed)
