@@ -22,6 +22,10 @@ var wideWorkloads = map[string]func() string{
 	"fork-deep": forkDeep, "fork-uneven": forkUneven, "group": groupWait, "group-cancel": groupCancel, "local": localGet,
 	"pipe": pipePingpong, "connections": connections, "dial": dial,
 	"thread-pingpong": threadPingpong, "thread-spawn": threadSpawn, "thread-mutex": threadMutex,
+	"thread-feed": threadFeed, "udp": udp, "stream": stream,
+	"now": readClock, "trylock": tryLock, "lock-thread": lockThread, "marked": markedCall,
+	"chan-life": channelLife, "chan-try": tryEmptyChannel,
+	"workers": workers, "mutex-work": mutexWork, "barrier": phases,
 	"parked-packable": parked, // Go has one kind of stack
 }
 
@@ -460,7 +464,59 @@ func dial() string {
 	return each(t, n)
 }
 
+func udp() string {
+	const n = 20_000
+	server := must(net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	go func() {
+		for buf := make([]byte, 64); ; {
+			_, from, err := server.ReadFromUDPAddrPort(buf)
+			check(err)
+			must(server.WriteToUDPAddrPort(buf, from))
+		}
+	}()
+	client, buf := must(net.Dial("udp4", server.LocalAddr().String())), make([]byte, 64)
+	return timeTasks(1, n, func() {
+		for range n {
+			must(client.Write(buf))
+			must(io.ReadFull(client, buf))
+		}
+	})
+}
+
+func stream() string {
+	const size, n = 64 << 10, 8000
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	ln := must(config.Listen(context.Background(), "tcp4", "127.0.0.1:0"))
+	go func() {
+		server, block := must(ln.Accept()), make([]byte, size)
+		for range n {
+			must(server.Write(block))
+		}
+	}()
+	client, block := must(net.Dial("tcp4", ln.Addr().String())), make([]byte, size)
+	t := time.Now()
+	for range n {
+		must(io.ReadFull(client, block))
+	}
+	return each(t, n)
+}
+
 // ---- From threads ----
+
+func threadFeed() string {
+	const n = 2_500_000
+	queue := make(chan int, 1024)
+	go func() {
+		for range queue {
+		}
+	}()
+	return timeThreads(1, n, func() {
+		for v := range n {
+			queue <- v
+		}
+	})
+}
 
 func threadPingpong() string {
 	const n = 10_000

@@ -110,5 +110,53 @@ static void dial(void)
     report_time_each(start, DIALS);
 }
 
+static void echo_datagrams(void *socket)
+{
+    int fd = (int)(intptr_t)socket;
+    char message[MESSAGE_SIZE];
+    for (char from[CEDE_ADDRESS_MAX];;) {
+        MUST((int)cede_read_from(fd, message, sizeof message, from, CEDE_FOREVER));
+        MUST((int)cede_write_to(fd, message, sizeof message, from, CEDE_FOREVER));
+    }
+}
+
+/* Opens a socket on loopback, with a task to serve it, and returns another that is connected to it. */
+static int dial_own_server(const char *network, cede_fn *serve)
+{
+    int server = must_open(cede_listen(network, "127.0.0.1:0"), "cede_listen");
+    char address[CEDE_ADDRESS_MAX];
+    MUST(cede_local_address(server, address));
+    MUST(cede_go(serve, (void *)(intptr_t)server));
+    return must_open(cede_dial(network, address, CEDE_FOREVER), "cede_dial");
+}
+
+static void udp(void)
+{
+    enum { ROUND_TRIPS = 20000 };
+    int fd = dial_own_server("udp4", echo_datagrams);
+    time_tasks(1, ask, &(struct end){fd, fd, ROUND_TRIPS}, ROUND_TRIPS);
+}
+
+enum { BLOCK_SIZE = 64 << 10, BLOCKS = 8000 };
+
+static void send_blocks(void *listener)
+{
+    static char block[BLOCK_SIZE];
+    int fd = side_accept((int)(intptr_t)listener);
+    for (int i = 0; i < BLOCKS; i++)
+        if (!side_write(fd, block, sizeof block)) errx(1, "stream: a write failed");
+}
+
+static void stream(void)
+{
+    static char block[BLOCK_SIZE];
+    int fd = dial_own_server("tcp4", send_blocks);
+    int64_t start = measure_now();
+    for (int i = 0; i < BLOCKS; i++)
+        if (!side_read_full(fd, block, sizeof block)) errx(1, "stream: a read failed");
+    report_time_each(start, BLOCKS);
+}
+
 const struct workload io_workloads[] = {
-    {"pipe", pipe_pingpong}, {"connections", connections}, {"dial", dial}, {NULL, NULL}};
+    {"udp", udp},   {"stream", stream}, {"pipe", pipe_pingpong}, {"connections", connections},
+    {"dial", dial}, {NULL, NULL}};

@@ -20,6 +20,8 @@ const struct workload *const side_workloads[] = {
     timer_workloads,
     family_workloads,
     io_workloads,
+    call_workloads,
+    crew_workloads,
     NULL,
 };
 

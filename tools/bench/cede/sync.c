@@ -114,6 +114,14 @@ static void mpmc(void)
     cede_chan_free(queue);
 }
 
+/* A plain thread feeds a task. */
+static void thread_feed(void)
+{
+    cede_chan *queue = must_make_channel(sizeof(uint64_t), 1024);
+    MUST(cede_go(consume, queue));
+    time_threads(1, produce, queue, SENDS);
+}
+
 struct counter {
     cede_mutex lock;
     long count;
@@ -151,6 +159,7 @@ const struct workload sync_workloads[] = {
     {"mpmc", mpmc},
     {"mutex", mutex},
     {"thread-pingpong", thread_pingpong},
+    {"thread-feed", thread_feed},
     {"thread-mutex", thread_mutex},
     {NULL, NULL},
 };

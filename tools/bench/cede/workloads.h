@@ -18,6 +18,8 @@ extern const struct workload lock_workloads[];
 extern const struct workload timer_workloads[];
 extern const struct workload family_workloads[];
 extern const struct workload io_workloads[];
+extern const struct workload call_workloads[];
+extern const struct workload crew_workloads[];
 
 /* Longer than any workload. */
 #define HOUR (3600 * CEDE_SEC)
