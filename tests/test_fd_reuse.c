@@ -199,6 +199,29 @@ TEST_ANYWHERE(an_empty_datagram_is_sent_from_the_number_of_a_pipe)
     assert_int_equal(recv(ends[1], &(char){0}, 1, MSG_DONTWAIT), 0);
 }
 
+/* The deadline passes, and before the call goes on its fd is closed and replaced. */
+TEST(a_call_that_has_timed_out_never_touches_the_successor, .procs = 1, .in_task = true, .env = "CEDE_SLICE=1h")
+{
+    struct crowd crowd = {.kind = CROWD_OF_TASKS};
+    for (int kind = 0; kind < LINK_KINDS; kind++) {
+        struct link old = link_open(kind), new = link_open(LINK_SOCKET_PAIR);
+        expect_wait_and_wake(&crowd, old);
+        send_text(new.far, "new");
+        int64_t deadline = cede_after(BRIEFLY);
+        struct call reader = {make_read, .fd = old.near, .deadline = deadline + 1};
+        crowd_start(&crowd, call_make, &reader);
+        while (!reader.began) cede_yield();
+        OK(cede_sleep_until(deadline));
+        OK(cede_close(old.near));
+        OK(dup2(new.near, old.near));
+        crowd_join(&crowd);
+        assert_true(reader.result == -ETIMEDOUT || reader.result == -EBADF);
+        expect_text(old.near, "new");
+        link_close(old);
+        link_close(new);
+    }
+}
+
 enum { BUSY_ROUNDS = 200 };
 
 static void answer_each_byte(void *link)

@@ -24,9 +24,10 @@ static ssize_t try_blocking_listener(int listener, void *unused)
 
 int cede_accept(int fd, int64_t deadline)
 {
+    struct fd_ref listener = fd_ref(fd);
     int blocks = os_socket_blocks(fd);
-    if (blocks <= 0) return blocks ? blocks : (int)fd_retry(fd, POLLIN, try_to_accept, NULL, deadline);
+    if (blocks <= 0) return blocks ? blocks : (int)fd_retry(listener, POLLIN, try_to_accept, NULL, deadline);
     int listens = os_socket_listens(fd); /* or the mistake would show only when the fd had input */
     if (listens <= 0) return listens ? listens : -EINVAL;
-    return (int)fd_retry_with_pauses(fd, POLLIN, try_blocking_listener, NULL, deadline);
+    return (int)fd_retry_with_pauses(listener, POLLIN, try_blocking_listener, NULL, deadline);
 }

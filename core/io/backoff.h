@@ -11,7 +11,7 @@ enum { FD_TRY_LATER = -5000 };
 int back_off(int fd, int64_t *pause, int64_t deadline);
 
 /* As fd_retry, and an attempt may also give FD_TRY_LATER. */
-ssize_t fd_retry_with_pauses(int fd, int events, fd_attempt *attempt, void *context, int64_t deadline);
+ssize_t fd_retry_with_pauses(struct fd_ref ref, int events, fd_attempt *attempt, void *context, int64_t deadline);
 
 /* Makes an attempt out of a call that would block if the fd were not ready for `events`, POLLIN or POLLOUT. Two who
  * saw the same readiness would both go ahead, and one would block; so they take turns, and the other gets

@@ -16,12 +16,12 @@ static int yield_point(int64_t deadline)
     return is_canceled(task_current(), deadline) ? -ECANCELED : 0;
 }
 
-ssize_t fd_retry(int fd, int events, fd_attempt *attempt, void *context, int64_t deadline)
+ssize_t fd_retry(struct fd_ref ref, int events, fd_attempt *attempt, void *context, int64_t deadline)
 {
     struct fd_watch watch;
-    int error = fd_watch_init(&watch, fd, events);
+    int error = fd_watch_init(&watch, ref, events);
     for (bool trusting = true; !error && !(error = yield_point(deadline)) && !(error = fd_watch_begin_try(&watch));) {
-        ssize_t result = attempt(fd, context);
+        ssize_t result = attempt(ref.fd, context);
         fd_watch_end_try(&watch);
         if (result == -EAGAIN)
             error = fd_watch_wait(&watch, 1, &trusting, deadline);
@@ -49,7 +49,7 @@ static int poll_with(struct pollfd *fds, size_t n, struct fd_watch *watches, int
     size_t count = 0;
     int result = 0;
     for (size_t i = 0; i < n && !result; i++)
-        if (fds[i].fd >= 0) result = fd_watch_init(&watches[count++], fds[i].fd, (unsigned short)fds[i].events);
+        if (fds[i].fd >= 0) result = fd_watch_init(&watches[count++], fd_ref(fds[i].fd), (unsigned short)fds[i].events);
     for (bool trusting = true; !result && !(result = yield_point(deadline));) {
         result = poll_once(fds, n, watches, count);
         if (!result) result = fd_watch_wait(watches, count, &trusting, deadline);

@@ -4,12 +4,21 @@
 
 #include "core/base.h"
 
+/* An fd as it was when a call began. Every step of the call goes through this one, so that after a cede_close none
+ * reaches the number's next file. */
+struct fd_ref {
+    int fd;
+    uint32_t generation;
+};
+
+struct fd_ref fd_ref(int fd);
+
 /* One try at a call that does not block. Gives its result, -EAGAIN if it must wait for the fd, or another error. */
 typedef ssize_t fd_attempt(int fd, void *context);
 
 /* Tries until the result is neither -EAGAIN nor -EINTR, waiting for `events` in between. Its own errors are
  * -ETIMEDOUT, -ECANCELED, -EBADF after cede_close, and those of the poller. It is a yield point. */
-ssize_t fd_retry(int fd, int events, fd_attempt *attempt, void *context, int64_t deadline);
+ssize_t fd_retry(struct fd_ref ref, int events, fd_attempt *attempt, void *context, int64_t deadline);
 
 /* Call with each fd that cede has just made, before any other use. `is_tcp`: it is, or will be, a TCP connection. */
 void fd_adopt(int fd, bool is_tcp);

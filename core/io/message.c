@@ -23,7 +23,7 @@ ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline
 {
     if (!message) return -EINVAL;
     if (flags & MSG_DONTWAIT) deadline = CEDE_NOWAIT;
-    return fd_retry(fd, POLLIN, try_to_receive, &(struct receipt){message, flags}, deadline);
+    return fd_retry(fd_ref(fd), POLLIN, try_to_receive, &(struct receipt){message, flags}, deadline);
 }
 
 ssize_t cede_read_from(int fd, void *buf, size_t n, char from[CEDE_ADDRESS_MAX], int64_t deadline)
@@ -56,15 +56,20 @@ static ssize_t try_to_send(int fd, void *context)
     return ((const struct sockaddr *)message->msg_name)->sa_family == AF_UNIX ? FD_TRY_LATER : -EAGAIN;
 }
 
+static ssize_t send_message(struct fd_ref ref, const struct msghdr *message, int flags, int64_t deadline)
+{
+    return fd_retry_with_pauses(ref, POLLOUT, try_to_send, &(struct dispatch){message, flags}, deadline);
+}
+
 ssize_t cede_sendmsg(int fd, const struct msghdr *message, int flags, int64_t deadline)
 {
     if (!message) return -EINVAL;
     if (flags & MSG_DONTWAIT) deadline = CEDE_NOWAIT;
-    return fd_retry_with_pauses(fd, POLLOUT, try_to_send, &(struct dispatch){message, flags}, deadline);
+    return send_message(fd_ref(fd), message, flags, deadline);
 }
 
 struct datagram {
-    int fd;
+    struct fd_ref socket;
     struct iovec data;
 };
 
@@ -73,7 +78,7 @@ static ssize_t send_to(const struct address *address, void *context, int64_t dea
     struct datagram *datagram = context;
     struct msghdr message = {
         .msg_name = (void *)&address->any, .msg_namelen = address->length, .msg_iov = &datagram->data, .msg_iovlen = 1};
-    return cede_sendmsg(datagram->fd, &message, 0, deadline);
+    return send_message(datagram->socket, &message, 0, deadline);
 }
 
 /* The family of the addresses that the socket can send to, or an error. */
@@ -90,7 +95,8 @@ static int family_in_reach(int fd)
 
 ssize_t cede_write_to(int fd, const void *buf, size_t n, const char *to, int64_t deadline)
 {
+    struct datagram datagram = {fd_ref(fd), {(void *)buf, n}};
     int family = family_in_reach(fd);
     if (family < 0) return family;
-    return resolve_and_use(to, family, TO_SEND, send_to, &(struct datagram){fd, {(void *)buf, n}}, deadline);
+    return resolve_and_use(to, family, TO_SEND, send_to, &datagram, deadline);
 }

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "core/io/fd.h"
 #include "core/watch.h"
 
 /* A registration with the poller goes stale if the program closes the fd itself. Renewing it for every wait costs a
@@ -153,13 +152,18 @@ static uint32_t generation_of(uint64_t use)
     return (uint32_t)(use / FD_GENERATION);
 }
 
-int fd_watch_init(struct fd_watch *watch, int fd, int events)
+struct fd_ref fd_ref(int fd)
 {
-    if (fd < 0) return -EBADF;
-    struct fd_record *record = fd_record(fd);
+    struct fd_record *record = fd < 0 ? NULL : fd_record(fd);
+    return (struct fd_ref){fd, record ? generation_of(PEEK(record->use)) : 0};
+}
+
+int fd_watch_init(struct fd_watch *watch, struct fd_ref ref, int events)
+{
+    if (ref.fd < 0) return -EBADF;
+    struct fd_record *record = fd_record(ref.fd);
     if (!record) return -ENOMEM;
-    *watch =
-        (struct fd_watch){.record = record, .fd = fd, .events = events, .generation = generation_of(PEEK(record->use))};
+    *watch = (struct fd_watch){.record = record, .fd = ref.fd, .events = events, .generation = ref.generation};
     return 0;
 }
 

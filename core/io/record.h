@@ -7,6 +7,7 @@
  * from the number's next file. So calls count themselves as users, and the last one does the closing. */
 #pragma once
 
+#include "core/io/fd.h"
 #include "core/wait.h"
 #include "core/watch.h"
 
@@ -53,9 +54,9 @@ void fd_record_signal(struct fd_record *record, int events, struct wake_batch *b
 
 /* The rest are called outside the runtime, and return 0 or an error. */
 
-int fd_watch_init(struct fd_watch *watch, int fd, int events);
+int fd_watch_init(struct fd_watch *watch, struct fd_ref ref, int events);
 
-/* Notes the edges, and counts the caller as a user. -EBADF if the fd has been closed since fd_watch_init. */
+/* Notes the edges, and counts the caller as a user. -EBADF if the fd has been closed since fd_ref. */
 int fd_watch_begin_try(struct fd_watch *watch);
 void fd_watch_end_try(struct fd_watch *watch);
 

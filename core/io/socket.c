@@ -65,7 +65,7 @@ static int connect_ip(int fd, const struct network *network, struct address addr
     int error = is_tcp(network) ? os_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) : 0;
     if (!error) error = (int)try_to_connect(fd, &address);
     /* On loopback the handshake is over by the time of the next try, which spares the wait. */
-    if (error == -EAGAIN) error = (int)fd_retry(fd, POLLOUT, try_to_connect, &address, deadline);
+    if (error == -EAGAIN) error = (int)fd_retry(fd_ref(fd), POLLOUT, try_to_connect, &address, deadline);
     return !error && is_tcp(network) && reached_itself(fd, &address) ? -ECONNREFUSED : error;
 }
 

@@ -95,10 +95,10 @@ static ssize_t attempt_read(int fd, void *context)
     return result;
 }
 
-static ssize_t run_errand(int fd, struct errand *errand, int64_t deadline)
+static ssize_t run_errand(struct fd_ref ref, struct errand *errand, int64_t deadline)
 {
     bool writing = errand->transfer.writing;
-    return fd_retry_with_pauses(fd, writing ? POLLOUT : POLLIN, writing ? attempt_transfer : attempt_read, errand,
+    return fd_retry_with_pauses(ref, writing ? POLLOUT : POLLIN, writing ? attempt_transfer : attempt_read, errand,
                                 deadline);
 }
 
@@ -123,8 +123,9 @@ static int take_kept_error(int fd, struct fd_record *record, enum direction dire
     return !os_file_facts(fd, &facts) && facts.identity == PEEK(record->kept_for) ? error : 0;
 }
 
-static ssize_t transfer_some(int fd, struct transfer transfer, int64_t deadline)
+static ssize_t transfer_some(struct fd_ref ref, struct transfer transfer, int64_t deadline)
 {
+    int fd = ref.fd;
     if (fd < 0) return -EBADF;
     struct fd_record *record = fd_record(fd);
     if (!record) return -ENOMEM;
@@ -133,28 +134,34 @@ static ssize_t transfer_some(int fd, struct transfer transfer, int64_t deadline)
     if (transfer.writing) order_release(FD_ORDER_KEY);
     /* Only a socket's own call sends an empty datagram. */
     struct errand errand = {transfer, record, .uses_hints = deadline > CEDE_NOWAIT && transfer.buffers->iov_len};
-    result = run_errand(fd, &errand, deadline);
+    result = run_errand(ref, &errand, deadline);
     /* The poller may be behind, or the file be another, even one that cannot be polled. */
     if (errand.rests_on_hint && (result == -ETIMEDOUT || result == -EPERM)) {
         errand.uses_hints = false;
-        result = run_errand(fd, &errand, deadline);
+        result = run_errand(ref, &errand, deadline);
     }
     if (!transfer.writing && result >= 0) order_acquire(FD_ORDER_KEY);
     return result;
 }
 
-ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline)
+static ssize_t read_some(struct fd_ref ref, void *buf, size_t n, int64_t deadline)
 {
     if (n > SSIZE_MAX) return -EINVAL;
-    if (!n) return fd < 0 ? -EBADF : 0;
-    return transfer_some(fd, (struct transfer){false, &(struct iovec){buf, n}, 1}, deadline);
+    if (!n) return ref.fd < 0 ? -EBADF : 0;
+    return transfer_some(ref, (struct transfer){false, &(struct iovec){buf, n}, 1}, deadline);
+}
+
+ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline)
+{
+    return read_some(fd_ref(fd), buf, n, deadline);
 }
 
 ssize_t cede_read_full(int fd, void *buf, size_t n, int64_t deadline)
 {
+    struct fd_ref ref = fd_ref(fd);
     size_t done = 0;
     do {
-        ssize_t result = cede_read(fd, (char *)buf + done, n - done, deadline);
+        ssize_t result = read_some(ref, (char *)buf + done, n - done, deadline);
         if (result <= 0) return cut_short(fd, FD_READING, done, result);
         done += (size_t)result;
     } while (done < n);
@@ -164,18 +171,19 @@ ssize_t cede_read_full(int fd, void *buf, size_t n, int64_t deadline)
 ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t deadline)
 {
     if (count && !buffers) return -EINVAL;
+    struct fd_ref ref = fd_ref(fd);
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
         if (__builtin_add_overflow(total, buffers[i].iov_len, &total) || total > SSIZE_MAX) return -EINVAL;
     if (!total)
-        return transfer_some(fd, (struct transfer){true, &(struct iovec){0}, 1}, deadline); /* an empty datagram */
+        return transfer_some(ref, (struct transfer){true, &(struct iovec){0}, 1}, deadline); /* an empty datagram */
 
     for (size_t done = 0, offset = 0; done < total;) {
         for (; count > 1 && offset >= buffers->iov_len; count--) offset -= buffers++->iov_len;
         struct iovec rest = {(char *)buffers->iov_base + offset, buffers->iov_len - offset};
         struct transfer transfer = {true, offset ? &rest : buffers,
                                     offset ? 1 : (size_t)min64((int64_t)count, IOV_MAX)};
-        ssize_t result = transfer_some(fd, transfer, deadline);
+        ssize_t result = transfer_some(ref, transfer, deadline);
         if (result <= 0) return cut_short(fd, FD_WRITING, done, result ? result : -EIO);
         done += (size_t)result;
         offset += (size_t)result;
