@@ -37,11 +37,16 @@ void(cede_checkpoint)(void)
     runtime_checkpoint();
 }
 
-static unsigned *lock_depth(void)
+static NOINLINE unsigned *plain_lock_depth(void)
 {
-    static _Thread_local unsigned on_plain_thread;
+    static _Thread_local unsigned depth;
+    return &depth;
+}
+
+ALWAYS_INLINE unsigned *lock_depth(void)
+{
     struct task *self = task_current();
-    return self ? &self->fiber->lock_depth : &on_plain_thread;
+    return LIKELY(self) ? &self->fiber->lock_depth : plain_lock_depth();
 }
 
 int cede_lock_thread(void)
@@ -52,7 +57,8 @@ int cede_lock_thread(void)
 
 int cede_unlock_thread(void)
 {
-    if (!*lock_depth()) return -EPERM;
-    --*lock_depth();
+    unsigned *depth = lock_depth();
+    if (!*depth) return -EPERM;
+    --*depth;
     return 0;
 }
