@@ -23,7 +23,7 @@ struct traffic {
     bool is_dense;
 };
 
-enum { READ_SLOT_BITS = 3 };
+enum { READ_SLOTS = 8 };
 
 struct p {
     struct runq runq;
@@ -45,7 +45,7 @@ struct p {
 
     _Atomic uint64_t delays[CEDE_DELAY_BUCKETS] OWN_CACHE_LINE;
 
-    _Atomic uint64_t read_slots[1 << READ_SLOT_BITS] OWN_CACHE_LINE; /* see read_slots.h */
+    _Atomic uint64_t read_slots[READ_SLOTS] OWN_CACHE_LINE; /* see read_slots.h */
 
     struct timer_heap timers OWN_CACHE_LINE;
     struct timer_heap call_timers;

@@ -39,6 +39,20 @@ static _Atomic uint64_t *heat_of(cede_rwlock *lock)
     return (_Atomic uint64_t *)&lock->heat;
 }
 
+/* Set before the lock is first spread. */
+static uint64_t ticket_of(cede_rwlock *lock)
+{
+    return GLIMPSE(lock->ticket);
+}
+
+static void give_ticket(cede_rwlock *lock)
+{
+    static _Atomic uint64_t tickets_given;
+    uint64_t none = 0;
+    if (__atomic_load_n(&lock->ticket, __ATOMIC_ACQUIRE)) return;
+    atomic_compare_exchange_strong((_Atomic uint64_t *)&lock->ticket, &none, ++tickets_given);
+}
+
 /* Only a hint, so a lost update does no harm. While it is not zero, the inline path sends readers to the library. */
 static void note_visit(cede_rwlock *lock, bool met_another)
 {
@@ -53,6 +67,7 @@ static bool spread_if_hot(cede_rwlock *lock, uint64_t state)
 {
     uint64_t count = (uint64_t)PEEK(sched.proc_count);
     if (count < 2 || PEEK(*heat_of(lock)) < HEAT_PER_P * count) return false;
+    give_ticket(lock);
     if (!atomic_compare_exchange_strong(state_of(lock), &state, state + BALLAST + SPREAD)) return false;
     POKE(*heat_of(lock), 0);
     return true;
@@ -115,17 +130,17 @@ static NOINLINE void gather(cede_rwlock *lock)
     uint64_t readers = 0;
     FOR_EACH_P (p) {
         race_point();
-        readers += read_slot_empty(read_slot_of(p, lock), lock);
+        readers += read_slot_empty(read_slot_of(p, ticket_of(lock)), ticket_of(lock));
     }
     take_away(lock, BALLAST - readers * HOLDER);
 }
 
 ALWAYS_INLINE void leave(cede_rwlock *lock)
 {
-    for (uint64_t state; (state = PEEK(*state_of(lock))) & SPREAD;) {
+    for (uint64_t state; (state = LOAD_ACQUIRE(*state_of(lock))) & SPREAD;) {
         race_point();
-        _Atomic uint64_t *slot = read_slot_own(lock);
-        if (LIKELY(slot && read_slot_drop(slot, lock))) return;
+        _Atomic uint64_t *slot = read_slot_own(ticket_of(lock));
+        if (LIKELY(slot && read_slot_drop(slot, ticket_of(lock)))) return;
         if (state == BALLAST + SPREAD)
             gather(lock); /* its count is on another P */
         else if (atomic_compare_exchange_strong(state_of(lock), &state, state - HOLDER))
@@ -194,12 +209,12 @@ void cede_internal_rwlock_joined(cede_rwlock *lock, uint64_t before)
 
 static bool join_in_slot(cede_rwlock *lock)
 {
-    _Atomic uint64_t *slot = read_slot_own(lock);
+    _Atomic uint64_t *slot = read_slot_own(ticket_of(lock));
     race_point();
-    if (!slot || !read_slot_add(slot, lock)) return false;
+    if (!slot || !read_slot_add(slot, ticket_of(lock))) return false;
     race_point();
     if (LIKELY(atomic_load(state_of(lock)) & SPREAD)) return true;
-    if (!read_slot_drop(slot, lock)) leave(lock);
+    if (!read_slot_drop(slot, ticket_of(lock))) leave(lock);
     return false;
 }
 
@@ -213,7 +228,7 @@ ALWAYS_INLINE void follow_holders(cede_rwlock *lock, enum role role)
 void(cede_rwlock_rdlock)(cede_rwlock *lock)
 {
     runtime_checkpoint();
-    uint64_t state = PEEK(*state_of(lock));
+    uint64_t state = LOAD_ACQUIRE(*state_of(lock));
     bool is_spread = state ? state & SPREAD : spread_if_hot(lock, 0);
     if (!is_spread || !join_in_slot(lock)) cede_internal_rwlock_joined(lock, atomic_fetch_add(state_of(lock), READER));
     follow_holders(lock, READER);

@@ -157,6 +157,18 @@ TEST(a_free_lock_leaves_no_reader_behind_for_the_next_at_its_address, .procs = 2
     }
 }
 
+TEST(a_lock_that_is_freed_while_held_leaves_the_next_at_its_address_alone, .procs = 2, .in_task = true)
+{
+    for (int round = 0; round < 20; round++) {
+        spread();
+        assert_int_equal(try_to_take(true), 0);
+        cede_rwlock_unlock(&lock);
+        spread();
+        take(false);
+        lock = (cede_rwlock){0};
+    }
+}
+
 TEST(unlocking_a_free_lock_aborts_after_many_readers_too, .procs = 2, .in_task = true, .dies_by = SIGABRT,
      .prints = "cede_rwlock_unlock")
 {

@@ -245,6 +245,8 @@ typedef struct cede_rwlock {
     cede_mutex writers;
     uint64_t state;
     uint64_t heat;
+    uint64_t ticket;
+    uint64_t reserved;
 } cede_rwlock;
 
 /* Waits for the lock, to read. */
