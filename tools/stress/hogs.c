@@ -103,12 +103,20 @@ static void read_hog(void *hog)
  * with `next` in hand, which keeps the other from taking `held` twice in a row. */
 struct contested {
     pthread_mutex_t next, held;
+    struct hog *hog;
 };
+
+static void take(struct contested *locks, pthread_mutex_t *mutex)
+{
+    if (pthread_mutex_trylock(mutex) == 0) return;
+    locks->hog->lock_waits++;
+    pthread_mutex_lock(mutex);
+}
 
 static void compute_under_lock(struct contested *locks)
 {
-    pthread_mutex_lock(&locks->next);
-    pthread_mutex_lock(&locks->held);
+    take(locks, &locks->next);
+    take(locks, &locks->held);
     pthread_mutex_unlock(&locks->next);
     for (int64_t end = measure_now() + LOCK_HOLD; measure_now() < end;) continue;
     pthread_mutex_unlock(&locks->held);
@@ -121,7 +129,7 @@ static void mutex_rival(void *locks)
 
 static void mutex_hog(void *hog)
 {
-    struct contested locks = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+    struct contested locks = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, hog};
     start_task(hog, mutex_rival, &locks);
     for (;;) {
         compute_under_lock(&locks);

@@ -11,6 +11,7 @@ enum { LOOP, MEMSET, MALLOC, SLEEP, READ, MUTEX, PINGPONG, SPAWN, YIELD, CHECK, 
 /* On a cache line of its own, so that hogs on different Ps do not slow each other. */
 struct hog {
     _Alignas(128) _Atomic uint64_t steps; /* only the hog writes this */
+    _Atomic uint64_t lock_waits;
     int kind;
     unsigned seed;
     bool movable;

@@ -161,6 +161,7 @@ static void judge_hogs(const struct board *board, const struct watch *watches, s
         for (int i = 0; i < result->hogs; i++) {
             if (board->hogs[i].kind != kind) continue;
             shares[n++] = (double)watches[i].steps;
+            result->lock_waits += board->hogs[i].lock_waits;
             result->work[kind] += watches[i].steps;
             result->hog_gap = MAX(result->hog_gap, watches[i].longest_gap);
             result->starved_hogs += watches[i].longest_gap > result->allowed_gap;

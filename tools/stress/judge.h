@@ -29,6 +29,7 @@ struct result {
     long threads;
     uint64_t preemptions;
     uint64_t handoffs;
+    uint64_t lock_waits;
 };
 
 static inline bool result_passed(const struct result *result)

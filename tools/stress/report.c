@@ -175,6 +175,7 @@ void report_json(const struct result *results, int count, const struct options *
                result->elapsed, result->allowed_gap);
         print_json_sleeper(result);
         print_json_hogs(result);
+        printf("      \"lock_waits\": %" PRIu64 ",\n", result->lock_waits);
         printf("      \"threads\": %ld, \"preemptions\": %" PRIu64 ", \"handoffs\": %" PRIu64 "\n    }%s\n",
                result->threads, result->preemptions, result->handoffs, result + 1 < results + count ? "," : "");
         passed &= result_passed(result);
