@@ -1,14 +1,10 @@
 #include "tests/support.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -63,38 +59,6 @@ void limit_address_space_growth(int64_t bytes)
     assert_int_equal(getrlimit(RLIMIT_AS, &limit), 0);
     limit.rlim_cur = bytes == UNLIMITED ? limit.rlim_max : (rlim_t)(status_field("VmSize") * 1024 + bytes);
     assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
-}
-
-/* Returns what seccomp does. */
-static long filter_system_call(int number, int argument, uint32_t value, uint32_t action, unsigned flags)
-{
-    bool always = argument == ANY_ARGUMENTS;
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-                 offsetof(struct seccomp_data, args) + (always ? 0 : argument) * sizeof(uint64_t)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, !always),
-        BPF_STMT(BPF_RET | BPF_K, action),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {COUNT_OF(rules), rules};
-    assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
-}
-
-void refuse_system_call(int number, int argument, uint32_t value, int error)
-{
-    if (filter_system_call(number, argument, value, SECCOMP_RET_ERRNO | error, SECCOMP_FILTER_FLAG_TSYNC) == 0) return;
-    assert_int_equal(errno, ENOSYS);
-    test_skip("seccomp filters");
-}
-
-int intercept_system_call(int number)
-{
-    long fd = filter_system_call(number, ANY_ARGUMENTS, 0, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    if (fd < 0) test_skip("seccomp's user notification");
-    return (int)fd;
 }
 
 int64_t patient_deadline(void)

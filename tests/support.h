@@ -37,14 +37,6 @@ void limit_address_space_growth(int64_t bytes);
 
 #define UNLIMITED INT64_C(-1)
 
-/* From now on, in every thread, the system call does nothing and fails with `error`, or reports success for 0. It is
- * refused only when argument number `argument`, counted from 0, has this value; or always, for ANY_ARGUMENTS. */
-#define ANY_ARGUMENTS (-1)
-void refuse_system_call(int number, int argument, uint32_t value, int error);
-
-/* In this thread and those that it starts, the call waits for an answer on the seccomp listener that this returns. */
-int intercept_system_call(int number);
-
 /* ---- Waiting ---- */
 
 /* How long a test waits for what should happen at once: ample on a loaded machine, and inside a case's limit. */

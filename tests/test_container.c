@@ -1,16 +1,14 @@
 /* The number of Ps follows the CPU affinity and the cgroup's limit while the process runs. */
 #include <fcntl.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tests/filters.h"
 #include "tests/support.h"
 
 /* The runtime looks about once a second. */
@@ -105,27 +103,20 @@ TEST(updatemaxprocs_0_keeps_the_first_count, .procs = -1, .env = "CEDE_DEBUG=upd
 
 static atomic_int pretended_cpus;
 
-static void *answer_affinity_calls(void *listener)
+static struct seccomp_notif_resp give_pretended_affinity(const struct seccomp_data *call)
 {
-    for (int fd = (int)(intptr_t)listener;;) {
-        struct seccomp_notif call = {0};
-        if (ioctl(fd, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue; /* the caller was interrupted */
-        size_t size = call.data.args[1];
-        cpu_set_t *cpus = (cpu_set_t *)(uintptr_t)call.data.args[2];
-        CPU_ZERO_S(size, cpus);
-        for (int cpu = 0; cpu < pretended_cpus; cpu++) CPU_SET_S(cpu, size, cpus);
-        ioctl(fd, SECCOMP_IOCTL_NOTIF_SEND, &(struct seccomp_notif_resp){.id = call.id, .val = (int64_t)size});
-    }
-    return NULL;
+    size_t size = call->args[1];
+    cpu_set_t *cpus = (cpu_set_t *)(uintptr_t)call->args[2];
+    CPU_ZERO_S(size, cpus);
+    for (int cpu = 0; cpu < pretended_cpus; cpu++) CPU_SET_S(cpu, size, cpus);
+    return (struct seccomp_notif_resp){.val = (int64_t)size};
 }
 
-/* No limit lowers the count below 2, so on a small machine none would show. A thread answers for the kernel. */
+/* No limit lowers the count below 2, so on a small machine none would show. */
 static void pretend_to_have_cpus(int count)
 {
-    intptr_t listener = intercept_system_call(SYS_sched_getaffinity);
     pretended_cpus = count;
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, answer_affinity_calls, (void *)listener), 0);
+    intercept_system_call(SYS_sched_getaffinity, give_pretended_affinity);
 }
 
 static bool write_text(const char *path, const char *text)

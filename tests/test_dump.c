@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "tests/sanitizers.h"
 #include "tests/scenes.h"
 
 /* A task that has arrived may not yet have come to rest, so this asks until it has. */
@@ -129,6 +130,7 @@ static NAMED void receive_for_ever(void *channel)
 
 TEST(a_packed_task_has_a_backtrace, .procs = 1)
 {
+    test_not_under(ASAN | TSAN, "packing, which a sanitizer turns off");
     assert_int_equal(cede_go_with(receive_for_ever, cede_chan_new(0, 0), &(cede_opts){.packable = true}), 0);
     dump_that_matches("waiting");
     EVENTUALLY(read_stats().stacks == 0);
@@ -275,7 +277,8 @@ static void expect_blocked(cede_fn *fn, const char *pattern)
 }
 
 #define IN_POLL                                                                                                        \
-    "\"raw\": blocked in the kernel.*, on thread [0-9]+\n(    .*libc.*\n)+" FRAME("poll_without_frame_pointer")
+    "\"raw\": blocked in the kernel.*, on thread [0-9]+\n(    .*(libc|libasan).*\n)+" FRAME(                           \
+        "poll_without_frame_pointer")
 
 TEST(a_blocked_call_has_a_backtrace_and_is_not_interrupted)
 {

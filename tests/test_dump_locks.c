@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "tests/sanitizers.h"
 #include "tests/scenes.h"
 
 static NAMED void hold_stdio(void *unused)
@@ -71,6 +72,7 @@ TEST(stdio_locks_take_nothing_from_a_dump, .procs = 1)
 
 TEST(the_malloc_lock_takes_only_the_names_from_a_dump, .procs = 1)
 {
+    test_not_under(ASAN | TSAN, GLIBC_MALLOC);
     const char *holder = entry_of(dump_while(hold_malloc), "\"holder\"");
     assert_matches(holder, "\\(cede-tests\\+0x[0-9a-f]+\\)\n" ANY_LINES ".*\\(libc.so.6\\+0x[0-9a-f]+\\)\n");
     assert_matches(holder, "hold_malloc|no names: a stopped thread holds malloc's lock");

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tests/filters.h"
 #include "tests/scenes.h"
 
 /* Runs the commands, which end with a null, on a process id or a core file. Gives what gdb printed, errors last. */
@@ -103,9 +103,8 @@ TEST(gdb_does_the_same_with_a_core_file, .procs = 1)
     (void)snprintf(command, sizeof command, "gcore %s", core);
     /* gcore cannot read past a guard that is not a mapping. The kernel can, but its cores go wherever the system says.
      */
-    enum { GUARD_INSTALL = 102 };
-    refuse_system_call(SYS_madvise, 2, GUARD_INSTALL, EINVAL);
-    refuse_system_call(SYS_process_madvise, 3, GUARD_INSTALL, EINVAL);
+    refuse_system_call(SYS_madvise, 2, ADVISE_GUARD_INSTALL, EINVAL);
+    refuse_system_call(SYS_process_madvise, 3, ADVISE_GUARD_INSTALL, EINVAL);
     set_the_scene();
     debug_self((const char *[]){command, NULL});
     const char *text = debug(core, (const char *[]){LOOK, NULL});

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tests/blockers.h"
+#include "tests/filters.h"
 #include "tests/reports.h"
 #include "tests/storm.h"
 
@@ -31,6 +32,31 @@ static rlim_t forbid_new_threads(void)
     enum { UNUSED_UID = 61987 };
     if (geteuid() == 0 && setuid(UNUSED_UID) != 0) test_skip("a user other than root, whom RLIMIT_NPROC does not bind");
     return set_limit(RLIMIT_NPROC, 1);
+}
+
+static struct seccomp_notif_resp delay_call(const struct seccomp_data *call)
+{
+    (void)call;
+    usleep(20000);
+    return GO_AHEAD;
+}
+
+static void end_with_the_thread(void *unused)
+{
+    cede_lock_thread();
+    compute_for(5 * CEDE_MS); /* so that sysmon is awake to see the next thread's creation stuck */
+    count_start(unused);
+}
+
+/* Each task comes while the runtime has given up on the thread that it is making, and has no other. */
+TEST(work_that_comes_while_a_thread_is_slow_to_be_made_runs)
+{
+    intercept_system_call(SYS_clone3, delay_call);
+    for (int round = 1; round <= 10; round++) {
+        assert_int_equal(cede_go(end_with_the_thread, NULL), 0);
+        EVENTUALLY(started == round);
+        cede_sleep(round * CEDE_MS);
+    }
 }
 
 TEST(tasks_wait_while_no_thread_can_be_made)

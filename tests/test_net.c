@@ -1,11 +1,10 @@
 /* Listening, dialling, accepting and datagrams. */
 #include <fcntl.h>
-#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 
+#include "tests/filters.h"
 #include "tests/io_support.h"
 
 static int option_of(int fd, int level, int option)
@@ -243,25 +242,19 @@ TEST_ANYWHERE(at_the_fd_limit_calls_return_the_error_and_lose_no_connection)
     expect_text(OK(cede_accept(server.fd, patient_deadline())), "kept");
 }
 
-/* Answers the first accept with ECONNABORTED, and lets the second through. */
-static void abort_one_accept(void *notices)
+static atomic_int accepts;
+
+static struct seccomp_notif_resp abort_first_accept(const struct seccomp_data *call)
 {
-    for (int i = 0; i < 2; i++) {
-        struct seccomp_notif notice = {0};
-        OK(ioctl(*(int *)notices, SECCOMP_IOCTL_NOTIF_RECV, &notice));
-        struct seccomp_notif_resp reply = {notice.id, 0, i ? 0 : -ECONNABORTED,
-                                           i ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
-        OK(ioctl(*(int *)notices, SECCOMP_IOCTL_NOTIF_SEND, &reply));
-    }
+    (void)call;
+    return accepts++ ? GO_AHEAD : (struct seccomp_notif_resp){.error = -ECONNABORTED};
 }
 
 TEST(accept_passes_over_an_aborted_connection, .procs = 1)
 {
-    int notices = intercept_system_call(SYS_accept4);
-    struct crowd crowd = {.kind = CROWD_OF_THREADS};
-    crowd_start(&crowd, abort_one_accept, &notices);
+    intercept_system_call(SYS_accept4, abort_first_accept);
     expect_service("unix", abstract_name());
-    crowd_join(&crowd);
+    assert_true(accepts >= 2);
 }
 
 /* ---- Messages ---- */

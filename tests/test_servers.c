@@ -28,14 +28,14 @@ static void expect_end(int fd)
     assert_int_equal(cede_close(fd), 0);
 }
 
-static void start_server(const char *program)
+static void start_server_at(const char *program, const char *address)
 {
     int ends[2];
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    char *const *argv = child_command((const char *[]){test_built(program), "127.0.0.1:0", NULL});
+    char *const *argv = child_command((const char *[]){test_built(program), address, NULL});
     assert_int_equal(posix_spawnp(&server.pid, argv[0], &actions, NULL, argv, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
@@ -45,6 +45,11 @@ static void start_server(const char *program)
     assert_true(cede_read(server.output, server.address, sizeof server.address - 1, patient_deadline()) > 0);
     server.address[strcspn(server.address, "\n")] = '\0';
     assert_contains(server.address, "127.0.0.1:");
+}
+
+static void start_server(const char *program)
+{
+    start_server_at(program, "127.0.0.1:0");
 }
 
 static void expect_clean_exit(void)
@@ -86,6 +91,15 @@ TEST(echo_returns_what_curl_sends)
     start_server("examples/echo");
     /* With this for a method, the request reads as a response too. */
     assert_prints("get -X 'HTTP/1.1 200' -d hello $URL", "hello");
+}
+
+/* The example has the C library's getaddrinfo, where this program has its own. No query can leave the network. */
+TEST(a_name_is_found_by_the_real_resolver)
+{
+    enter_private_network();
+    start_server_at("examples/echo", "localhost:0");
+    int fd = send_to_server("found");
+    expect_text(fd, "found");
 }
 
 TEST(echo_serves_many_connections_at_once)

@@ -6,10 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tests/filters.h"
 #include "tests/reports.h"
+#include "tests/sanitizers.h"
 #include "tests/support.h"
 
 #define KIB ((size_t)1 << 10)
@@ -18,8 +19,6 @@
 #define GUARD (68 * KIB / (size_t)getpagesize() * (size_t)getpagesize())
 /* What the runtime may keep for itself at the top of a stack. */
 #define OVERHEAD (8 * KIB)
-
-enum { GUARD_INSTALL_ADVICE = 102 };
 
 static cede_wg tasks, gate;
 static atomic_int at_gate;
@@ -70,8 +69,8 @@ static volatile struct reach {
 
 static void refuse_guard_advice(int error)
 {
-    refuse_system_call(SYS_madvise, 2, GUARD_INSTALL_ADVICE, error);
-    refuse_system_call(SYS_process_madvise, 3, GUARD_INSTALL_ADVICE, error);
+    refuse_system_call(SYS_madvise, 2, ADVISE_GUARD_INSTALL, error);
+    refuse_system_call(SYS_process_madvise, 3, ADVISE_GUARD_INSTALL, error);
 }
 
 /* Writes only the far end of each frame, as a function with a large buffer may. */
@@ -205,6 +204,7 @@ TEST(without_guard_advice_a_long_parked_task_wakes_guarded, .procs = 1)
 
 TEST(a_million_queued_tasks_have_no_stacks, .procs = 1, .in_task = true, .env = "CEDE_SLICE=1h")
 {
+    test_not_under(ASAN | TSAN, "the speed for a million tasks, whose stacks a sanitizer wipes");
     enum { QUEUED = 1000000, MOST_BYTES_EACH = 512 };
     int64_t kib_before = status_field("VmSize");
     atomic_int ran = 0;

@@ -3,11 +3,9 @@
 
 #include <err.h>
 #include <string.h>
-#include <sys/syscall.h>
 
+#include "tests/filters.h"
 #include "tests/support.h"
-
-enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102, WRITE_WITHOUT_SIGPIPE = 0x100 };
 
 static const struct refusal {
     const char *feature;
