@@ -156,7 +156,8 @@ def plan_bench(plan: Plan) -> list[str]:
     common = sources("tools/bench/*.c", "tools/common/*.c", "tools/components/*.c")
     on_cede = sources("tools/bench/cede/*.c") + common
     # A loop of a few instructions takes twice as long if it happens to cross a cache line.
-    plan.objects(sources("tools/bench/cede/*.c"), "-falign-loops=32 -falign-jumps=32 -Wno-ignored-optimization-argument")
+    aligned = "-falign-loops=32 -falign-jumps=32 -Wno-ignored-optimization-argument"
+    plan.objects(sources("tools/bench/cede/*.c"), aligned)
     libs = f"{COMPONENT_LIBS} -lm"
     programs = [plan.program(f"bench/cede-{cede}", on_cede, cede, libs) for cede in LINKINGS]
     return programs + [plan.program("bench/pthreads", sources("tools/bench/pthreads/*.c") + common, "none", libs)]
