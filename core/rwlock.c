@@ -61,8 +61,7 @@ static void note_visit(cede_rwlock *lock, bool met_another)
         POKE(*heat_of(lock), met_another ? heat + HEAT_OF_MEETING : heat - 1);
 }
 
-/* `state` counts only readers that are still asleep: any other might be about to leave as if the lock were not spread.
- */
+/* `state` counts only readers that still sleep: any other might be about to leave as if it were not spread. */
 static bool spread_if_hot(cede_rwlock *lock, uint64_t state)
 {
     uint64_t count = (uint64_t)PEEK(sched.proc_count);

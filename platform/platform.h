@@ -216,7 +216,7 @@ struct cpu_mask {
 };
 
 /* Confines a sleeping thread to the caller's CPU, if it may run there. Once awake it undoes that with the second call.
- */
+ * `before` is zeroed before its first use. */
 bool os_thread_steer_here(int tid, struct cpu_mask *before);
 void os_thread_unsteer(const struct cpu_mask *before);
 

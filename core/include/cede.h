@@ -240,7 +240,8 @@ CEDE_API void cede_mutex_unlock(cede_mutex *m);
 CEDE_API int cede_mutex_trylock(cede_mutex *m);
 
 /* A lock for many readers or one writer. Neither kind starves: a writer that waits holds back new readers, and those go
- * before the next writer that waits. So a reader that takes it twice can deadlock behind a writer. */
+ * before the next writer that waits. So a reader that takes it twice can deadlock behind a writer.
+ * Reports show each waiting writer but the first as waiting on a mutex, at the lock's address. */
 typedef struct cede_rwlock {
     cede_mutex writers;
     uint64_t state;
