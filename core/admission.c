@@ -84,6 +84,10 @@ static bool may_admit_a_long_one(int64_t now)
 void admission_release(int64_t now)
 {
     ASSERT_SCHED_LOCKED();
+    /* Nothing is said while a creation seems stuck, and the wait may have begun then. */
+    if ((sched.held.head && threads_are_scarce()) ||
+        (sched.unmanned_count > sched.free_ms && sched.ms >= settings.max_threads))
+        m_report_limit();
     if (!sched.held.head || threads_are_scarce() || now < retry_stacks_at) return;
     for (int i = 0; i < RELEASED_AT_ONCE && sched.held.head; i++) {
         struct task *task = sched.held.head;
