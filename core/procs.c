@@ -149,6 +149,8 @@ void procs_reassign_unmanned(int64_t now)
     while (sched.unmanned && now - sched.unmanned->unmanned_since > UNMANNED_AT_MOST) {
         struct task *task = turns_take_with_thread(sched.unmanned, now);
         if (!task) return;
+        /* Or the P would be borrowed again at once, for an M that may be stuck behind a lock of this task's. */
+        turn_shelter(sched.unmanned, now);
         p_give(p_take_unmanned(), task);
     }
 }

@@ -53,6 +53,11 @@ static void turn_begin(struct p *p, struct task *task, int64_t now)
     p->turn = fresh_turn(m, PEEK(m->turn) + !has_thread, now);
 }
 
+void turn_shelter(struct p *p, int64_t now)
+{
+    p->turn.displaceable_from = now + min64(SHELTER, settings.slice);
+}
+
 static int64_t patience(void)
 {
     return max64(settings.slice / PEEK(sched.proc_count), CEDE_MS);
@@ -136,7 +141,8 @@ static void resume_computing(struct p *p, struct task *task, struct class_queue 
     bool sheltered = p->lender ? loan_is_overdue(p, now)
                                : is_overdue(queue, now) && (sched.woken.head || list_count(&p->runq.woken));
     p->turn.began = now - task->fiber->charged;
-    p->turn.displaceable_from = sheltered ? now + min64(SHELTER, settings.slice) : now;
+    p->turn.displaceable_from = now;
+    if (sheltered) turn_shelter(p, now);
     p->turn.origin = queue == &sched.spent ? TURN_FROM_SPENT : TURN_RESUMED;
     p->lender = NULL;
     queue->due = 0;

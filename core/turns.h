@@ -40,6 +40,9 @@ void turns_set_keeps_thread(struct task *task, bool keeps_thread);
 /* Notes that a task which has waited on its own thread has just got the P. */
 void turn_restart(struct p *p, int64_t now);
 
+/* Keeps wake-ups from displacing the turn that the P has just begun, for a moment. */
+void turn_shelter(struct p *p, int64_t now);
+
 /* Brings p->turn up to date. The P has an M. */
 void turn_observe(struct p *p, int64_t now);
 
