@@ -165,7 +165,7 @@ def plan_bench(plan: Plan) -> list[str]:
 
 def plan_tests(plan: Plan) -> list[str]:
     plan.section("Tests")
-    files = runner_sources() + sources("tests/test_*.c", "tests/test_*.cc")
+    files = runner_sources() + [file for file in sources("tests/**/test_*.c*") if "/components/" not in file]
     # Parts that are tested alone, through their internal headers.
     files += sources("platform/linux/cgroup.c")
     return [plan.program("tests/cede-tests", files, libs=TEST_LIBS)]
@@ -178,7 +178,7 @@ def plan_suites(plan: Plan) -> list[str]:
               for cede in LINKINGS]
     # The library's sources take part, so that the optimiser sees into every call.
     objects = plan.objects(library_sources(), "$library_flags -flto", "obj/lto")
-    objects += plan.objects(runner_sources() + ["tests/test_libc.c"], "-flto", "obj/lto")
+    objects += plan.objects(runner_sources() + ["tests/preempt/test_libc.c"], "-flto", "obj/lto")
     return suites + [plan.build("$builddir/tests/lto", "link", objects, extra=f"-flto=auto {TEST_LIBS}")]
 
 

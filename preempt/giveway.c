@@ -2,8 +2,8 @@
  *
  * It either keeps its thread, which sleeps until a P is handed to it, or leaves the thread to other tasks. To a task
  * that keeps its thread this is no different from being preempted by the kernel. Nothing here allocates. */
-#include "core/switch.h"
-#include "core/turns.h"
+#include "core/sched/switch.h"
+#include "core/sched/turns.h"
 #include "preempt/preempt.h"
 
 enum cause {

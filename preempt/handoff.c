@@ -4,7 +4,7 @@
  * the light fence and reads the notice. So either the taker backs off, or the task comes to the scheduler's lock
  * before it touches the P. The task is then adrift: it runs on, and its CPU timer stops it after a tick of computing.
  * If the P comes back before that, the task never knows. */
-#include "core/turns.h"
+#include "core/sched/turns.h"
 #include "preempt/preempt.h"
 
 /* Each task that is displaced in its first slice takes a thread. */

@@ -1,9 +1,9 @@
 /* What the files of preempt/ share. docs/preemption.md follows one preemption from request to resumption. */
 #pragma once
 
+#include "core/base/settings.h"
 #include "core/diag/diag.h"
-#include "core/enter.h"
-#include "core/settings.h"
+#include "core/sched/enter.h"
 
 /* Whether the turn that the M is running has been asked to end. */
 static inline bool is_asked(struct m *m)

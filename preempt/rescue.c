@@ -1,7 +1,7 @@
 /* A task that sleeps on a futex may want a lock of malloc's, stdio's or the loader's that a queued thread holds. Left
  * to the rotation, it would wait a slice for every task that computes. So threads that were stopped in those
  * libraries get a short turn first: the ones whose registers or nearest frames point at the lock, or else all. */
-#include "core/turns.h"
+#include "core/sched/turns.h"
 #include "preempt/preempt.h"
 
 enum { NEAREST_FRAMES = 512, SEARCHED_AT_MOST = 256 };

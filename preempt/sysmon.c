@@ -3,8 +3,8 @@
  *
  * A queued thread may hold malloc's, stdio's or the loader's lock. So sysmon never allocates, prints through stdio,
  * unwinds or creates a thread. It has no stderr either. */
-#include "core/turns.h"
-#include "core/watch.h"
+#include "core/sched/netpoll.h"
+#include "core/sched/turns.h"
 #include "preempt/preempt.h"
 
 #define PERIOD CEDE_MS

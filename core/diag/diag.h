@@ -4,7 +4,7 @@
  * read the scheduler's state without its lock, get their memory from mmap, and give up on libunwind if it blocks. */
 #pragma once
 
-#include "core/sched.h"
+#include "core/sched/sched.h"
 
 /* Installs the signal handlers, and starts whatever the settings ask for. Only the first call does anything. */
 void diag_start(size_t tls_size);

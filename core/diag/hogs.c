@@ -1,8 +1,8 @@
 /* The hog report: tasks that hold a P, or block a thread, for longer than the user allows. Each place is named once. */
 #include <unistd.h>
 
+#include "core/base/settings.h"
 #include "core/diag/inspect.h"
-#include "core/settings.h"
 
 enum { FRAMES_MOST = 64, PLACES_MOST = 1024 };
 

@@ -3,7 +3,7 @@
 
 #include "core/diag/diag.h"
 #include "core/diag/output.h"
-#include "core/wait.h"
+#include "core/sched/wait.h"
 
 /* ---- watchdog.c ---- */
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/checkers.h"
+#include "core/base/sanitizers.h"
 #include "platform/file.h"
 
 enum { LONGEST_PRINT = 1024 };

@@ -1,7 +1,7 @@
 /* Buffered text for reports, with no lock and no allocation. After a failed write the rest is dropped. */
 #pragma once
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 struct output {
     int fd;

@@ -2,8 +2,8 @@
  * pipe or a slow disk without holding up the runtime. */
 #include <string.h>
 
+#include "core/base/settings.h"
 #include "core/diag/inspect.h"
-#include "core/settings.h"
 
 #define STACK_SIZE ((size_t)256 << 10)
 #define DRAIN_PERIOD (10 * CEDE_MS)

@@ -1,8 +1,8 @@
 /* CEDE_DEBUG=schedtrace: the summary line is Go's, field for field, so that scripts written for that still work. */
 #include <unistd.h>
 
+#include "core/base/settings.h"
 #include "core/diag/inspect.h"
-#include "core/settings.h"
 
 static void print_counters(struct output *out, const cede_stats *stats)
 {

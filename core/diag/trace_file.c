@@ -2,8 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/diag/trace_ring.h"
-#include "core/settings.h"
+#include "core/base/settings.h"
+#include "core/base/trace_ring.h"
 #include "platform/file.h"
 
 enum { OUTSIDE_TRACK = CEDE_MAX_PROCS };

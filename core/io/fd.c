@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "core/chan.h"
 #include "core/io/record.h"
+#include "core/sync/chan.h"
 #include "platform/file.h"
 
 enum { WATCHES_ON_STACK = 4 };

@@ -2,7 +2,7 @@
  * the runtime, from a task or a plain thread. */
 #pragma once
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 /* An fd as it was when a call began. Every step of the call goes through this one, so that after a cede_close none
  * reaches the number's next file. */

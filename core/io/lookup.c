@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 /* Each look-up holds a thread. Without a limit, a silent name server would leave none for other tasks. */
 enum { LOOKUPS_MOST = 128 };

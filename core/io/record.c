@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/watch.h"
+#include "core/sched/netpoll.h"
 
 /* A registration with the poller goes stale if the program closes the fd itself. Renewing it for every wait costs a
  * system call; so it is trusted for this long, and checked if the wait goes on. That holds for fds that cede made, and

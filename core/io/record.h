@@ -8,8 +8,8 @@
 #pragma once
 
 #include "core/io/fd.h"
-#include "core/wait.h"
-#include "core/watch.h"
+#include "core/sched/netpoll.h"
+#include "core/sched/wait.h"
 
 /* For TSan. Which fd is the other end of which is not known, so all share one key. */
 #define FD_ORDER_KEY (&watch_poller)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 #include "core/io/lookup.h"
 
 /* Less time than this would not do for a distant host, so later addresses go without instead. */

@@ -1,5 +1,5 @@
 /* Input: the value of each variable in turn. */
-#include "core/settings.h"
+#include "core/base/settings.h"
 
 #include "cede.h"
 #include "platform/platform.h"

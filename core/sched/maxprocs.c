@@ -1,0 +1,73 @@
+/* How many Ps there are: the user's choice, or else what the affinity and the cgroup's limit allow. */
+#include "core/base/settings.h"
+#include "core/sched/enter.h"
+#include "platform/cgroup.h"
+
+#define FOLLOW_PERIOD CEDE_SEC
+
+static int64_t followed_at;
+
+static bool is_users_choice(void)
+{
+    return PEEK(sched.procs_source) >= CEDE_PROCS_FROM_ENVIRONMENT;
+}
+
+static void follow_container(void)
+{
+    int cpus = (int)min64(os_cpu_count(), CEDE_MAX_PROCS), count = cpus;
+    double limit = settings.container_procs ? cgroup_read_cpu("").limit : 0;
+    /* At least two: a limit is on time, not on how many threads run at once. */
+    if (limit > 0 && limit < cpus) count = (int)min64(cpus, max64(2, (int)limit + (limit > (int)limit)));
+    sched_lock();
+    if (!is_users_choice()) {
+        POKE(sched.procs_source, count < cpus ? CEDE_PROCS_FROM_CGROUP : CEDE_PROCS_FROM_AFFINITY);
+        if (count != PEEK(sched.proc_count)) procs_resize(count);
+    }
+    sched_unlock();
+}
+
+static int set_by_user(int count, int source)
+{
+    sched_lock();
+    int before = PEEK(sched.proc_count);
+    POKE(sched.procs_source, source);
+    procs_resize(count);
+    sched_unlock();
+    return before;
+}
+
+void maxprocs_init(void)
+{
+    followed_at = os_now();
+    if (settings.procs)
+        set_by_user(settings.procs, CEDE_PROCS_FROM_ENVIRONMENT);
+    else
+        follow_container();
+}
+
+void maxprocs_follow(int64_t now)
+{
+    if (now - followed_at < FOLLOW_PERIOD || !settings.update_procs || is_users_choice()) return;
+    followed_at = now;
+    follow_container();
+}
+
+int cede_maxprocs(int n)
+{
+    if (n < 0 || n > CEDE_MAX_PROCS) return -EINVAL;
+    runtime_configure();
+    if (!n) return PEEK(sched.proc_count);
+    struct task *self = runtime_enter(false);
+    int before = set_by_user(n, CEDE_PROCS_FROM_CALL);
+    if (self && p_is_surplus(task_p(self)) && !PEEK(self->off_depth)) {
+        preempt_leave_p(self);
+        preempt_regain_p(self);
+    }
+    runtime_leave(self);
+    return before;
+}
+
+int cede_numcpu(void)
+{
+    return os_cpu_count();
+}

@@ -1,0 +1,80 @@
+/* Starting the runtime at first use. */
+#include <pthread.h>
+
+#include "core/base/settings.h"
+#include "core/diag/diag.h"
+#include "core/sched/enter.h"
+#include "core/sched/netpoll.h"
+
+static atomic_bool started;
+
+static void configure(void)
+{
+    int saved_errno = errno;
+    settings_load();
+    checkers_find();
+    stacks_init();
+    POKE(sched.coarse_now, os_now());
+    sched.tick = os_tick();
+    sched.errno_offset = cpu_tls_offset(&errno);
+    maxprocs_init();
+    errno = saved_errno;
+}
+
+void runtime_configure(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (task_current()) return;
+    if (sched.forked) runtime_refuse_after_fork();
+    pthread_once(&once, configure);
+}
+
+void runtime_refuse_after_fork(void)
+{
+    report_fatal("cannot be used in the child of a fork, which has none of its threads; only exec or _exit there");
+}
+
+static void mark_forked(void)
+{
+    sched.forked = true;
+    cpu_set_self(NULL);
+}
+
+/* Each step is taken once, however often a later one fails. */
+static int start_threads(size_t tls_size)
+{
+    static bool marks_forks;
+    if (!marks_forks && pthread_atfork(NULL, NULL, mark_forked)) return -ENOMEM;
+    marks_forks = true;
+    sched.fp_modes = cpu_fp_modes();
+    signal_mask mask = os_signals_set(SIGNALS_ALL);
+    os_signals_set(mask);
+    sched.task_mask = mask & ~SIGNAL_BIT(SIGURG);
+    int error = watch_open();
+    if (!error) diag_start(tls_size);
+    if (!error) error = preempt_start(tls_size);
+    return error ? error : spawner_start(tls_size);
+}
+
+int runtime_start(void)
+{
+    static struct lock lock;
+    if (LIKELY(runtime_is_started())) return 0;
+    int saved_errno = errno;
+    runtime_configure();
+    /* Before the lock: a constructor holds the loader's, and may be the other thread that is starting cede. */
+    os_module_pin();
+    preempt_prepare();
+    size_t tls_size = os_modules_tls_size();
+    lock_acquire(&lock);
+    int error = runtime_is_started() ? 0 : start_threads(tls_size);
+    STORE_RELEASE(started, !error);
+    lock_release(&lock);
+    errno = saved_errno;
+    return error;
+}
+
+bool runtime_is_started(void)
+{
+    return LOAD_ACQUIRE(started);
+}

@@ -1,0 +1,168 @@
+/* Fibers that have no task. Each has its stack's pages, and a context that is ready to run. The trimmer gives back the
+ * stacks of those that nobody needed for a whole period. */
+#include "core/stack/fiber_pool.h"
+
+#include "core/base/blocks.h"
+#include "core/diag/diag.h"
+
+#define TRIM_PERIOD (500 * CEDE_MS)
+
+enum { TRIMMED_AT_ONCE = 64 };
+
+struct fiber_pool {
+    struct fiber *warm; /* newest first */
+    size_t warm_count;
+    size_t unneeded; /* the lowest warm_count of this period */
+};
+
+static struct lock lock;
+static struct fiber_pool pools[STACK_CLASSES];
+static atomic_bool trimmer_called;
+
+/* Null, with the stack given back, when out of memory. */
+static struct fiber *fiber_new(struct stack stack, uint8_t stack_class)
+{
+    struct fiber *fiber;
+    if (stack_class & STACK_PACKABLE) {
+        fiber = block_alloc(sizeof *fiber);
+    } else {
+        stack.top -= (sizeof *fiber + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+        fiber = (struct fiber *)stack.top;
+    }
+    if (!fiber) {
+        stack_give_back(stack_class, stack);
+        return NULL;
+    }
+    *fiber = (struct fiber){.guarded = stack.guarded,
+                            .stack_class = stack_class,
+                            .base = stack.base,
+                            .top = stack.top,
+                            .chunk = stack.chunk};
+    POKE(fiber->sp, cpu_context_make(stack.top, task_fiber_main, fiber));
+    if (checkers) checkers_add_fiber(fiber);
+    return fiber;
+}
+
+static void fiber_discard(struct fiber *fiber)
+{
+    guard_reclaim(fiber);
+    uint8_t stack_class = fiber->stack_class;
+    struct stack stack = {fiber->base, fiber->top, fiber->chunk, PEEK(fiber->guarded)};
+    if (checkers) checkers_remove_fiber(fiber);
+    if (stack_class & STACK_PACKABLE) pack_free_fiber(fiber);
+    stack_give_back(stack_class, stack);
+}
+
+/* Puts any more that it makes into the cache, which is empty. */
+static struct fiber *make_fibers(struct fiber_cache *cache, uint8_t stack_class)
+{
+    struct stack stacks[STACKS_TAKEN_MOST];
+    size_t count = stacks_take(stack_class, stacks, stack_class == stack_default_class ? STACKS_TAKEN_MOST : 1);
+    while (count > 1) fiber_cache_push(cache, fiber_new(stacks[--count], stack_class));
+    return count ? fiber_new(stacks[0], stack_class) : NULL;
+}
+
+static struct fiber *warm_pop(struct fiber_pool *pool)
+{
+    struct fiber *fiber = pool->warm;
+    pool->warm = fiber->next_free;
+    if (--pool->warm_count < pool->unneeded) pool->unneeded = pool->warm_count;
+    return fiber;
+}
+
+struct fiber *fiber_obtain(struct fiber_cache *cache, uint8_t stack_class)
+{
+    bool cached = stack_class == stack_default_class;
+    if (cached && cache->free) return fiber_cache_pop(cache);
+    struct fiber_pool *pool = &pools[stack_class];
+    lock_acquire(&lock);
+    struct fiber *fiber = pool->warm ? warm_pop(pool) : NULL;
+    while (cached && pool->warm && cache->count < FIBER_CACHE_WHEN_IDLE) fiber_cache_push(cache, warm_pop(pool));
+    lock_release(&lock);
+    return fiber ? fiber : make_fibers(cache, stack_class);
+}
+
+static void warm_push(struct fiber *fiber)
+{
+    struct fiber_pool *pool = &pools[fiber->stack_class];
+    fiber->next_free = pool->warm;
+    pool->warm = fiber;
+    pool->warm_count++;
+}
+
+static void call_trimmer(void)
+{
+    if (!PEEK(trimmer_called) && !atomic_exchange(&trimmer_called, true)) spawner_wake();
+}
+
+void fiber_pool(struct fiber *fiber)
+{
+    if (checkers) checkers_renew_fiber(fiber);
+    lock_acquire(&lock);
+    warm_push(fiber);
+    lock_release(&lock);
+    call_trimmer();
+}
+
+void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
+{
+    if (cache->count <= keep) return;
+    struct fiber **link = &cache->free;
+    for (unsigned i = 0; i < keep; i++) link = &(*link)->next_free;
+    struct fiber *surplus = *link;
+    *link = NULL;
+    cache->count = keep;
+    lock_acquire(&lock);
+    for (struct fiber *next; surplus; surplus = next) {
+        next = surplus->next_free;
+        warm_push(surplus);
+    }
+    lock_release(&lock);
+    call_trimmer();
+}
+
+/* Discards a few unneeded fibers, and says whether there may be more. */
+static bool trim_some(struct fiber_pool *pool)
+{
+    for (int i = 0; i < TRIMMED_AT_ONCE; i++) {
+        lock_acquire(&lock);
+        struct fiber *fiber = NULL;
+        if (pool->unneeded) {
+            pool->unneeded--;
+            fiber = warm_pop(pool);
+        }
+        lock_release(&lock);
+        if (!fiber) return false;
+        fiber_discard(fiber);
+    }
+    return true;
+}
+
+static int64_t trim(int64_t now)
+{
+    static int64_t period_end;
+    if (now < period_end) return period_end;
+    if (!atomic_load(&trimmer_called)) return CEDE_FOREVER;
+    for (int i = 0; i < STACK_CLASSES; i++)
+        if (trim_some(&pools[i])) return now; /* the spawner has threads to see to in between */
+
+    atomic_store(&trimmer_called, false);
+    for (int i = 0; i < STACK_CLASSES; i++) {
+        stacks_unmap_cold((uint8_t)i);
+        lock_acquire(&lock);
+        pools[i].unneeded = pools[i].warm_count;
+        if (pools[i].warm) atomic_store(&trimmer_called, true);
+        lock_release(&lock);
+    }
+    if (!atomic_load(&trimmer_called)) return CEDE_FOREVER;
+    period_end = now + TRIM_PERIOD;
+    return period_end;
+}
+
+int64_t fibers_trim(int64_t now)
+{
+    if (!inspect_try_exclude()) return now + TRIM_PERIOD;
+    int64_t next = min64(pack_some(now), trim(now));
+    inspect_allow();
+    return next;
+}
