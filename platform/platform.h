@@ -59,6 +59,9 @@ static inline bool span_holds(struct span span, uintptr_t address)
     return address - span.begin < span.end - span.begin;
 }
 
+/* In a debug build: while this is on, a system call by the thread aborts. */
+void os_forbid_system_calls(bool forbid);
+
 /* ---- Contexts ---- */
 
 /* Lays out, below `top`, a context that will call entry(arg), which must not return. Gives its stack pointer. */
@@ -113,9 +116,10 @@ void os_futex_wake(atomic_uint *word);
 void os_yield(void);
 
 /* A timer fd, readable from the time that it was last set to. */
-int os_alarm_open(void);
-void os_alarm_set(int alarm, int64_t deadline);
-int os_alarm_wait(int alarm);
+int os_timerfd_open(void);
+void os_timerfd_set(int timerfd, int64_t deadline);
+/* Waits for that, or until `other_fd`, unless it is negative, is readable. */
+int os_timerfd_wait(int timerfd, int other_fd);
 
 /* ---- The poller: an edge on a watched fd wakes one waiting thread ---- */
 
@@ -136,9 +140,9 @@ void os_poller_forget(int poller, int fd);
 /* Fills up to POLL_BATCH events and returns how many; 0 if interrupted. */
 int os_poller_wait(int poller, struct poll_event *events, bool block);
 
-/* An fd that gets an edge whenever it is rung. */
-int os_bell_open(void);
-void os_bell_ring(int bell);
+/* An fd that gets an edge whenever it is signalled. */
+int os_eventfd_open(void);
+void os_eventfd_signal(int eventfd);
 
 int os_close(int fd);
 
@@ -211,15 +215,6 @@ void os_thread_name(const char *name);
 /* Asks the kernel to run this thread as soon as it wakes. Threads that it started would inherit this. */
 void os_thread_make_prompt(void);
 
-struct cpu_mask {
-    uint64_t words[16];
-};
-
-/* Confines a sleeping thread to the caller's CPU, if it may run there. Once awake it undoes that with the second call.
- * `before` is zeroed before its first use. */
-bool os_thread_steer_here(int tid, struct cpu_mask *before);
-void os_thread_unsteer(const struct cpu_mask *before);
-
 /* Gives this thread a table of fds of its own, in which only these are open. Where the kernel cannot, does nothing. */
 void os_thread_keep_only_fds(const int *fds, size_t count);
 
@@ -280,23 +275,23 @@ void frame_set_signal_stack(void *context, struct span stack);
 void frame_set_mask(void *context, signal_mask mask);
 
 /* Sends SIGURG now. It can interrupt a sleep. */
-int os_urge_now(int tid);
+int os_sigurg_send(int tid);
 
 /* A timer that raises SIGURG on the thread's way back to user mode, so it interrupts no system call. Once armed, it
  * fires on the first tick that finds the thread running. */
-int os_urge_timer_create(int tid);
-void os_urge_timer_arm(int timer);
-void os_urge_timer_delete(int timer);
+int os_cpu_timer_create(int tid);
+void os_cpu_timer_arm(int timer);
+void os_cpu_timer_delete(int timer);
 
 /* A timer that sends SIGURG to this thread every `period`, whatever it is doing. */
-int os_urge_ticker_create(int64_t period);
+int os_sigurg_ticker_create(int64_t period);
 
 /* Gives the signal its default action and takes it. In a handler that blocks it, that comes at the handler's return. */
 void os_signal_die(int signal);
 
-/* Whether a SIGURG came from the calls above. One from os_urge_now loses its mark at RLIMIT_SIGPENDING, so the
+/* Whether a SIGURG came from the calls above. One from os_sigurg_send loses its mark at RLIMIT_SIGPENDING, so the
  * caller says whether it expects one. */
-bool os_urge_is_ours(const siginfo_t *info, bool expected);
+bool os_sigurg_is_ours(const siginfo_t *info, bool expected);
 
 /* ---- The process; the calls on modules may change errno ---- */
 

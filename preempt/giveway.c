@@ -2,9 +2,14 @@
  *
  * It either keeps its thread, which sleeps until a P is handed to it, or leaves the thread to other tasks. To a task
  * that keeps its thread this is no different from being preempted by the kernel. Nothing here allocates. */
+#include "preempt/giveway.h"
+#include "core/sched/dispatch.h"
+#include "core/sched/enter.h"
+#include "core/sched/idle.h"
+#include "core/sched/retake.h"
 #include "core/sched/switch.h"
-#include "core/sched/turns.h"
-#include "preempt/preempt.h"
+#include "preempt/request.h"
+#include "preempt/safepoint.h"
 
 enum cause {
     BY_SIGNAL,
@@ -13,85 +18,94 @@ enum cause {
     BY_LOSS, /* only if the P has been taken */
 };
 
-/* For a task that lost its P while it slept, and so is in no queue. True if it has a P now. */
-static bool rejoin(struct task *task, enum cause cause, int64_t now)
-{
-    struct p *p = p_take_idle();
-    if (!p && sched.unmanned && !m_can_be_had()) p = p_take_unmanned();
-    /* It was woken by I/O, in effect, so it displaces a task that computes; but not ahead of others that woke. */
-    if (!p && cause != BY_SIGNAL && !(PEEK(sched.waiting) & WAITING_WOKEN)) p = preempt_borrow(now);
-    if (!p) {
-        turns_queue_adrift(task, cause == BY_SIGNAL);
-        return false;
-    }
-    p_stop_spinning(p);
-    p_attach(p, task->m);
-    turn_restart(p, now);
-    return true;
-}
-
-static void end_turn(struct task *task, enum cause cause, bool keep_thread, int64_t now)
+static void stop_with_p(struct task *task, enum cause cause, bool keep_thread, int64_t now)
 {
     struct m *m = task->m;
-    struct p *p = PEEK(m->p);
-    turn_observe(p, now);
-    enum ending ending = now - p->turn.began >= settings.slice ? ENDING_SPENT : ENDING_LENT;
-    turns_end(p, task, cause == BY_YIELD ? ENDING_YIELDED : ending, keep_thread, now);
+    struct p *p = load_relaxed(m->p);
+    p_stop_task(p, task, cause == BY_YIELD ? STOP_YIELDED : STOP_PREEMPTED, keep_thread, now);
     if (cause == BY_REQUEST) COUNT(cooperative);
     if (!keep_thread) return;
-    STORE_RELEASE(m->turn, PEEK(m->turn) + 1);
-    p_detach(p);
+    store_release(m->schedtick, load_relaxed(m->schedtick) + 1);
+    p_detach(p, M_WITHOUT_P);
     p_dispatch(p, now);
-    if (PEEK(p->m) != m) sched.successor = PEEK(p->m);
+}
+
+/* For a task that lost its P while its thread was blocked. It has woken, in effect, and may get a P at once. */
+static void rejoin(struct task *task, enum cause cause, int64_t now)
+{
+    task_set_state(task, cause == BY_SIGNAL ? TASK_PREEMPTED : TASK_RUNNABLE);
+    policy_set_keeps_thread(&sched.policy, task, true);
+    policy_add(&sched.policy, task, now);
+    if (p_count(P_IDLE))
+        p_dispatch(p_first(P_IDLE), now);
+    else
+        retake_for_urgent(now);
 }
 
 /* Under the scheduler's lock, where the state of the P is certain. Says whether the task is now in a queue. */
-static bool join_queue(struct task *task, enum cause cause, bool keep_thread)
+static bool join_queue(struct task *task, enum cause cause, bool keep_thread, int64_t now)
 {
     struct m *m = task->m;
-    if (PEEK(m->p)) {
+    if (load_relaxed(m->p)) {
+        atomic_fetch_and(&m->preempt_flags, ~PREEMPT_P_IN_DOUBT); /* a taker that is at its fence backs off */
         if (cause == BY_LOSS || (cause != BY_YIELD && !is_asked(m))) return false;
-        end_turn(task, cause, keep_thread, os_now());
+        stop_with_p(task, cause, keep_thread, now);
         return true;
     }
-    if (!task->keeps_thread && rejoin(task, cause, os_now())) return false;
+    if (load_relaxed(task->state) == TASK_WITHOUT_P) rejoin(task, cause, now);
+    if (load_relaxed(m->p)) {
+        atomic_fetch_and(&m->preempt_flags, ~PREEMPT_P_IN_DOUBT);
+        return false;
+    }
+
     if (!keep_thread) {
-        turns_set_keeps_thread(task, false);
-        m_set_free(m);
+        policy_set_keeps_thread(&sched.policy, task, false);
+        m_set_state(m, M_SEARCHING);
     }
     return true;
+}
+
+static enum measure measure_of(struct m *m)
+{
+    struct p *p = load_relaxed(m->p);
+    return !p || (load_relaxed(p->attention) & ATTENTION_TIMED) ? MEASURE_PART : MEASURE_SAMPLED;
 }
 
 /* Inside the runtime. Returns with a P. */
 static void give_way(struct task *task, enum cause cause, bool keep_thread)
 {
+    /* A call that blocked counts as a wait. */
+    bool has_waited = cause == BY_LOSS && load_relaxed(task->state) == TASK_WITHOUT_P;
+    task_charge(task, has_waited ? MEASURE_RUN : measure_of(task->m));
+    int64_t now = task->m->meter.lap_began;
     sched_lock();
-    if (!join_queue(task, cause, keep_thread)) {
+    if (!join_queue(task, cause, keep_thread, now)) {
         sched_unlock();
         return;
     }
     if (cause == BY_SIGNAL) keep_thread ? COUNT(kept_thread) : COUNT(switched);
-    int64_t stopped_at = task->fiber->stopped_at = os_now();
+    task->fiber->stopped_at = now;
     if (keep_thread) {
-        m_await_gift(task->m);
+        m_await_resumption(task->m);
     } else {
         sched_unlock();
         race_point();
         task_suspend_to_scheduler(task);
     }
-    if (cause != BY_YIELD) stats_note_delay(task_p(task), stopped_at, 1);
+    if (cause != BY_YIELD) p_note_delay(task_p(task), now, 1);
 }
 
 void preempt_heed(struct task *task, bool is_yield_point)
 {
     race_point();
-    bool may_stop = !PEEK(task->off_depth);
+    bool may_stop = !load_relaxed(task->off_depth);
     bool keep_thread = !is_yield_point || !may_stop || task_is_pinned(task);
-    if (LOAD_ACQUIRE(task->m->notice) & NOTICE_P_IN_DOUBT) give_way(task, BY_LOSS, keep_thread);
+    if (load_acquire(task->m->preempt_flags) & PREEMPT_P_IN_DOUBT) give_way(task, BY_LOSS, keep_thread);
     struct m *m = task->m;
     if (!is_asked(m))
-        atomic_fetch_and(&m->notice, ~(NOTICE_GIVE_WAY | NOTICE_AT_ANY_CALL)); /* sysmon repeats one lost here */
-    else if (may_stop && (is_yield_point || (PEEK(m->notice) & NOTICE_AT_ANY_CALL)))
+        atomic_fetch_and(&m->preempt_flags,
+                         ~(PREEMPT_GIVE_WAY | PREEMPT_AT_ANY_CALL)); /* sysmon repeats one lost here */
+    else if (may_stop && (is_yield_point || (load_relaxed(m->preempt_flags) & PREEMPT_AT_ANY_CALL)))
         give_way(task, BY_REQUEST, keep_thread);
 }
 
@@ -100,9 +114,9 @@ void preempt_honour_keeping_thread(struct task *task)
     give_way(task, BY_REQUEST, true);
 }
 
-void preempt_yield(struct task *task)
+void preempt_yield_keeping_thread(struct task *task)
 {
-    give_way(task, BY_YIELD, task_is_pinned(task));
+    give_way(task, BY_YIELD, true);
 }
 
 void preempt_leave_p(struct task *task)
@@ -110,10 +124,14 @@ void preempt_leave_p(struct task *task)
     struct m *m = task->m;
     struct p *p = task_p(task);
     if (TRACING) trace_task_suspends(p, task, NULL);
+    task_charge(task, MEASURE_PART);
+    int64_t now = m->meter.lap_began;
     sched_lock();
-    STORE_RELEASE(m->turn, PEEK(m->turn) + 1);
-    p_detach(p);
-    p_dispatch(p, os_now());
+    store_release(m->schedtick, load_relaxed(m->schedtick) + 1);
+    task_set_state(task, TASK_WITHOUT_P);
+    p_end_slice(p, now);
+    p_detach(p, M_WITHOUT_P);
+    p_dispatch(p, now);
     sched_unlock();
 }
 
@@ -122,17 +140,16 @@ void preempt_regain_p(struct task *task)
     give_way(task, BY_LOSS, true);
 }
 
-/* Entered on the task's stack, outside the runtime, with every signal blocked. Returning resumes the task. */
 void trampoline(void *frame)
 {
     struct task *task = task_current();
     uint32_t saved_errno = cpu_tls_load32(sched.errno_offset);
-    bool moves = task->movable && is_safe_point(task, frame);
-    POKE(task->inside, true);
+    bool moves = task->traits.movable && is_safe_point(task, frame);
+    store_relaxed(task->inside, true);
     fence_light();
     if (moves) os_signals_set(sched.task_mask); /* for the tasks that this thread runs next */
     task->fiber->signal_frame = frame;
-    /* A lender gets its P back with the request that it had before. */
+    /* A task that a wake-up preempted gets its P back with the request that it had before. */
     do give_way(task, BY_SIGNAL, !moves);
     while (is_asked(task->m));
     task->fiber->signal_frame = NULL;

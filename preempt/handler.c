@@ -1,6 +1,12 @@
 /* The SIGURG handler. It declines, or it rewrites the saved context to enter the trampoline; it does nothing else.
  * It may call only the platform layer and report. */
-#include "preempt/preempt.h"
+#include "preempt/handler.h"
+#include "core/base/settings.h"
+#include "core/sched/observers.h"
+#include "core/sched/sched.h"
+#include "preempt/giveway.h"
+#include "preempt/request.h"
+#include "preempt/safepoint.h"
 
 /* For the trampoline's frames, below the copy of the signal frame. */
 #define TRAMPOLINE_ROOM ((size_t)8 << 10)
@@ -11,7 +17,7 @@ static struct sigaction programs_action;
 static void decline(struct m *m)
 {
     COUNT(declined);
-    if (PEEK(m->urge_timer) >= 0) os_urge_timer_arm(PEEK(m->urge_timer));
+    if (load_relaxed(m->cpu_timer) >= 0) os_cpu_timer_arm(load_relaxed(m->cpu_timer));
 }
 
 static bool has_room(struct span stack, void *context)
@@ -32,9 +38,9 @@ static void check_signal_stack(struct m *m, void *context)
 
 static bool can_stop(struct task *task, struct m *m, void *context)
 {
-    if (PEEK(task->inside)) {
+    if (load_relaxed(task->inside)) {
         /* A task that is nearly always inside stops at its next call instead. */
-        atomic_fetch_or(&m->notice, NOTICE_AT_ANY_CALL);
+        atomic_fetch_or(&m->preempt_flags, PREEMPT_AT_ANY_CALL);
         return false;
     }
     check_signal_stack(m, context);
@@ -49,14 +55,14 @@ static void on_sigurg(int signal, siginfo_t *info, void *context)
 {
     struct task *task = task_current();
     struct m *m = task ? task->m : NULL;
-    if (!os_urge_is_ours(info, m && PEEK(m->signal_sent))) {
+    if (!os_sigurg_is_ours(info, m && load_relaxed(m->signal_sent))) {
         os_signal_forward(&programs_action, signal, info, context);
         return;
     }
-    if (inspect_on_signal(task, context) || !m || !settings.async_preempt) return;
-    if (info->si_code != SI_TIMER) POKE(m->signal_sent, false);
-    if (PEEK(m->p) && !is_asked(m)) return; /* meant for a turn that is over */
-    if (PEEK(task->off_depth))
+    if (observers.on_sigurg(task, context) || !m || !settings.async_preempt) return;
+    if (info->si_code != SI_TIMER) store_relaxed(m->signal_sent, false);
+    if (load_relaxed(m->p) && !is_asked(m)) return; /* meant for a run that is over */
+    if (load_relaxed(task->off_depth))
         COUNT(declined); /* the end of the section honours the request */
     else if (can_stop(task, m, context))
         frame_divert(context, trampoline);

@@ -6,40 +6,71 @@
  *
  * The gate keeps the first kind from other tasks. The M opens it for a movable task. Sysmon holds it in GATE_SENDING
  * while it sends, and the M, to close it, waits for that and then takes the signal. */
-#include "preempt/preempt.h"
+#include "preempt/request.h"
+#include "core/base/settings.h"
+#include "core/sched/sched.h"
+#include "preempt/handler.h"
 
 uint32_t cede_internal_attention;
 
-void request_attention(bool wanted)
+void request_hint(bool wanted)
 {
     ASSERT_SCHED_LOCKED();
-    if (GLIMPSE(cede_internal_attention) != wanted)
+    if (load_racy(cede_internal_attention) != wanted)
         __atomic_store_n(&cede_internal_attention, wanted, __ATOMIC_RELAXED);
 }
 
-void request_give_way(struct m *m, uint64_t turn, bool at_any_call)
+void request_give_way(struct m *m, uint64_t schedtick, bool at_any_call)
 {
-    request_attention(true);
-    POKE(m->asked_turn, turn);
-    atomic_fetch_or(&m->notice, NOTICE_GIVE_WAY | (at_any_call ? NOTICE_AT_ANY_CALL : 0));
+    request_hint(true);
+    store_relaxed(m->asked_schedtick, schedtick);
+    atomic_fetch_or(&m->preempt_flags, PREEMPT_GIVE_WAY | (at_any_call ? PREEMPT_AT_ANY_CALL : 0));
+}
+
+void request_withdraw(struct m *m)
+{
+    store_relaxed(m->asked_schedtick, 0);
+    m->signalled_schedtick = 0;
+    store_relaxed(m->put_off, false);
 }
 
 static bool may_signal(void)
 {
-    if (!settings.async_preempt || checkers_forbid_signals()) return false;
+    if (!settings.async_preempt || sanitizers_forbid_signals()) return false;
     if (handler_is_installed()) return true;
     REPORT_ONCE("the program replaced the SIGURG handler: a task that computes now loses its P but keeps its CPU");
     return false;
 }
 
+/* Returns what it replaces. */
+static int replace_cpu_timer(struct m *m, int timer)
+{
+    lock_acquire(&m->cpu_timer_lock, RANK_LEAF);
+    int before = atomic_exchange(&m->cpu_timer, timer);
+    lock_release(&m->cpu_timer_lock);
+    return before;
+}
+
+void request_thread_begins(struct m *m)
+{
+    replace_cpu_timer(m, CPU_TIMER_NONE);
+}
+
+void request_thread_ends(struct m *m)
+{
+    int timer = replace_cpu_timer(m, CPU_TIMER_NO_THREAD);
+    if (timer >= 0) os_cpu_timer_delete(timer);
+}
+
 void request_signal_on_tick(struct m *m)
 {
-    ASSERT_SCHED_LOCKED();
     if (!may_signal()) return;
-    if (PEEK(m->urge_timer) < 0) POKE(m->urge_timer, os_urge_timer_create(m->tid));
-    if (PEEK(m->urge_timer) >= 0)
-        os_urge_timer_arm(PEEK(m->urge_timer));
-    else
+    lock_acquire(&m->cpu_timer_lock, RANK_LEAF);
+    int timer = load_relaxed(m->cpu_timer);
+    if (timer < 0 && timer != CPU_TIMER_NO_THREAD) store_relaxed(m->cpu_timer, timer = os_cpu_timer_create(m->tid));
+    if (timer >= 0) os_cpu_timer_arm(timer);
+    lock_release(&m->cpu_timer_lock);
+    if (timer < 0 && timer != CPU_TIMER_NO_THREAD)
         REPORT_ONCE(
             "cannot create a CPU timer (see RLIMIT_SIGPENDING): a task that computes loses its P but keeps its CPU");
 }
@@ -47,38 +78,44 @@ void request_signal_on_tick(struct m *m)
 static bool signal_now(struct m *m)
 {
     unsigned open = GATE_OPEN;
-    if (PEEK(m->gate) != open || !may_signal() || !atomic_compare_exchange_strong(&m->gate, &open, GATE_SENDING))
+    if (load_relaxed(m->gate) != open || !may_signal() ||
+        !atomic_compare_exchange_strong(&m->gate, &open, GATE_SENDING))
         return false;
-    POKE(m->signal_sent, true);
+    store_relaxed(m->signal_sent, true);
     race_point();
-    bool sent = os_urge_now(m->tid) == 0;
-    STORE_RELEASE(m->gate, GATE_OPEN);
+    bool sent = os_sigurg_send(m->tid) == 0;
+    store_release(m->gate, GATE_OPEN);
     return sent;
 }
 
 void preempt_close_gate(struct m *m)
 {
     unsigned state, steps = 0;
-    while ((state = LOAD_ACQUIRE(m->gate)) != GATE_CLOSED) {
+    while ((state = load_acquire(m->gate)) != GATE_CLOSED) {
         if (state == GATE_SENDING)
             spin_step(&steps);
         else if (atomic_compare_exchange_weak(&m->gate, &state, GATE_CLOSED))
             break;
     }
-    if (!PEEK(m->signal_sent)) return;
+    if (!load_relaxed(m->signal_sent)) return;
     os_signals_drain();
-    POKE(m->signal_sent, false);
+    store_relaxed(m->signal_sent, false);
 }
 
-bool request_signal(struct m *m, uint64_t turn)
+enum signal_step request_signal_step(struct m *m, uint64_t schedtick, int64_t cpu_time)
 {
     ASSERT_SCHED_LOCKED();
-    /* By the thread's own clock, so that one which the kernel is not running is not blamed. */
-    int64_t cpu_time = os_thread_cpu_time(m->tid);
-    if (m->urged_turn == turn) return cpu_time - m->urged_at_cpu_time > (2 + PEEK(m->put_off)) * sched.tick;
-    m->urged_turn = turn;
-    m->urged_at_cpu_time = cpu_time;
-    POKE(m->put_off, false);
+    if (m->signalled_schedtick == schedtick) {
+        int64_t allowed = (2 + load_relaxed(m->put_off)) * sched.policy_settings.tick;
+        return cpu_time - m->signalled_at_cpu_time > allowed ? SIGNAL_HAS_FAILED : SIGNAL_WAIT;
+    }
+    m->signalled_schedtick = schedtick;
+    m->signalled_at_cpu_time = cpu_time;
+    store_relaxed(m->put_off, false);
+    return SIGNAL_SEND;
+}
+
+void request_signal(struct m *m)
+{
     if (!signal_now(m)) request_signal_on_tick(m);
-    return false;
 }

@@ -10,11 +10,13 @@
 #include <string.h>
 #include <unwind.h>
 
-#include "preempt/preempt.h"
+#include "core/sched/preemption.h"
+#include "core/stack/stack.h"
+#include "preempt/safepoint.h"
 
 #define UNWINDER_ROOM ((size_t)40 << 10)
 
-enum { FRAMES_MOST = 1024 };
+enum { FRAMES_MAX = 1024 };
 
 static struct span system_modules[SYSTEM_MODULES], unwinder_module;
 
@@ -25,7 +27,7 @@ void preempt_prepare(void)
     os_system_modules(modules);
     struct span unwinder =
         os_module_around(CPU_HAS_QUICK_BACKTRACE ? (uintptr_t)unw_backtrace : (uintptr_t)_Unwind_Backtrace);
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_LEAF);
     if (!unwinder_module.end) {
         memcpy(system_modules, modules, sizeof modules);
         unwinder_module = unwinder;
@@ -59,7 +61,7 @@ static bool visit(struct walk *walk, uintptr_t address)
 {
     if (!walk->own_frames && address != walk->stopped_at) return true; /* one of the trampoline's */
     walk->reached_entry = address == (uintptr_t)cpu_scrubbed_return;
-    return !walk->reached_entry && span_holds(walk->own_module, address) && ++walk->own_frames < FRAMES_MOST;
+    return !walk->reached_entry && span_holds(walk->own_module, address) && ++walk->own_frames < FRAMES_MAX;
 }
 
 static _Unwind_Reason_Code visit_for_libgcc(struct _Unwind_Context *context, void *walk)
@@ -71,8 +73,8 @@ static NOINLINE bool has_only_own_frames(struct span own_module, uintptr_t pc)
 {
     struct walk walk = {.own_module = own_module, .stopped_at = pc};
     if (CPU_HAS_QUICK_BACKTRACE) {
-        void *frames[FRAMES_MOST];
-        int count = unw_backtrace(frames, FRAMES_MOST);
+        void *frames[FRAMES_MAX];
+        int count = unw_backtrace(frames, FRAMES_MAX);
         for (int i = 0; i < count && visit(&walk, (uintptr_t)frames[i]); i++) continue;
     } else {
         _Unwind_Backtrace(visit_for_libgcc, &walk);

@@ -1,37 +1,46 @@
-/* Sysmon looks at the Ps about every millisecond while any is busy, and sleeps for good while none is. It ends turns
- * that have run past their slice, takes Ps from blocked threads, and does whatever the watchers have left.
+/* Sysmon ticks about every millisecond while any P is busy, and sleeps for good while none is. It tells the policy how
+ * the CPU has been used, ends slices, takes Ps from blocked threads, and polls when no M does. It wakes no P for a task
+ * that somebody else has queued: strict.c checks that there is no need.
  *
  * A queued thread may hold malloc's, stdio's or the loader's lock. So sysmon never allocates, prints through stdio,
- * unwinds or creates a thread. It has no stderr either. */
+ * unwinds or creates a thread. It has no stderr either, but in a debug build. */
+#include "preempt/sysmon.h"
+
+#include <unistd.h>
+
+#include "core/base/process.h"
+#include "core/base/settings.h"
+#include "core/sched/admission.h"
+#include "core/sched/dispatch.h"
+#include "core/sched/idle.h"
+#include "core/sched/maxprocs.h"
 #include "core/sched/netpoll.h"
-#include "core/sched/turns.h"
-#include "preempt/preempt.h"
+#include "core/sched/observers.h"
+#include "core/sched/ready.h"
+#include "core/sched/retake.h"
+#include "core/sched/spawner.h"
+#include "preempt/blocked.h"
+#include "preempt/handler.h"
+#include "preempt/request.h"
+#include "preempt/strict.h"
 
 #define PERIOD CEDE_MS
 /* After a hand-off, since one blocked task is often followed by more. It doubles back to the usual. */
 #define EAGER_PERIOD (50 * CEDE_US)
-#define HURRY_MARKS_LAST (20 * CEDE_MS)
-/* A blocked thread loses its P after this long even if nobody wants it, so that sysmon can sleep. */
-#define UNWANTED_SLEEP (10 * CEDE_MS)
-#define WATCHER_IS_LATE (200 * CEDE_US)
-#define SPAWNER_IS_STUCK (2 * CEDE_MS)
+#define MARKS_LAST (20 * CEDE_MS)
+#define POLLER_IS_LATE (200 * CEDE_US)
+/* After this long the spawner may be waiting for malloc's lock, which a queued thread may hold. */
+#define M_IS_LATE (2 * CEDE_MS)
 #define STACK_SIZE ((size_t)128 << 10)
 
-/* What the last look saw of a P's thread. */
-struct sample {
-    struct m *m;
-    int64_t at, cpu_time;
-    int64_t still_since; /* 0 if it was running */
-    uint64_t blocking_calls;
-};
-
-struct look {
+struct tick {
     int64_t now, next;
-    bool clears_hurry_marks;
     bool handed_off, any_computing;
+    bool is_busy;   /* so there must be another */
+    bool must_poll; /* a P is idle, and no M is free to poll for it */
 };
 
-struct alarm sysmon_alarm = {.deadline = CEDE_FOREVER, .fd = -1};
+struct timerfd sysmon_timerfd = {.deadline = CEDE_FOREVER, .fd = -1};
 
 static struct sample samples[CEDE_MAX_PROCS];
 
@@ -42,117 +51,131 @@ static int64_t usual_period(void)
 
 void sysmon_wake(void)
 {
-    /* The P left the idle list under the scheduler's lock, and sysmon clears the alarm before it takes that lock. */
+    /* The P left the idle list under the scheduler's lock, and sysmon clears the timerfd before it takes that lock. */
     int64_t now = os_now();
-    if (now - PEEK(sched.coarse_now) > PERIOD) POKE(sched.coarse_now, now);
-    alarm_bring_forward(&sysmon_alarm, now + usual_period());
+    if (now - load_relaxed(coarse_now) > PERIOD) store_relaxed(coarse_now, now);
+    timerfd_bring_forward(&sysmon_timerfd, now + usual_period());
 }
 
 static bool is_wanted(struct p *p)
 {
-    return PEEK(sched.waiting) || runq_length(&p->runq) || list_count(&sched.held) || p_is_surplus(p);
+    return load_relaxed(sched.waiting) || runq_length(&p->runq) || list_count(&sched.held) || p_is_surplus(p);
 }
 
-/* A clock that stands still is only a hint: so does that of a thread which is throttled, or waits for a CPU. */
-static bool is_blocked(struct p *p, struct m *m, struct task *task, int64_t now)
+/* Says whether it is time; if not, has the next tick come then. */
+static bool is_due(struct tick *tick, int64_t time, int64_t now)
 {
-    struct sample *sample = &samples[p->id], last = *sample;
-    *sample = (struct sample){m, now, os_thread_cpu_time(m->tid), 0, PEEK(m->blocking_calls)};
-    bool known = last.m == m;
-    bool in_long_marked_call = known && PEEK(task->blocking_depth) && last.blocking_calls == sample->blocking_calls;
-    if (in_long_marked_call && !PEEK(task->off_depth) && is_wanted(p)) return true;
-    if (known && sample->cpu_time - last.cpu_time > (now - last.at) * 7 / 8) return false;
-    if (os_thread_cpu_time(m->tid) != sample->cpu_time) return false;
-    sample->still_since = known && last.still_since && last.cpu_time == sample->cpu_time ? last.still_since : now;
-    bool long_still = now - sample->still_since >= UNWANTED_SLEEP;
-    if (!long_still && !is_wanted(p)) return false;
-    int asleep = os_thread_asleep(m->tid);
-    return asleep < 0 ? long_still || is_asked(m) : asleep; /* without /proc, time has to tell */
+    if (time > now) tick->next = min64(tick->next, time);
+    return time <= now;
 }
 
-/* For a P that others wait for. Says whether it has taken the P. */
-static bool end_long_turn(struct p *p, struct look *look, int64_t now)
+static void end_run(struct p *p, const struct sample *sample)
 {
-    struct m *m = PEEK(p->m);
-    if (list_count(&p->runq.woken) && m_can_be_had() && handoff_borrow(p, now)) return true;
-    if (((PEEK(sched.waiting) & WAITING_WOKEN) || list_count(&p->runq.woken)) && now < p->turn.displaceable_from)
-        look->next = min64(look->next, p->turn.displaceable_from);
-    int64_t end = p_is_surplus(p) ? now : p->turn.began + settings.slice;
-    if (now < end) {
-        look->next = min64(look->next, end);
-        return false;
-    }
-    if (PEEK(m->turn) != p->turn.number) return false;
-    request_give_way(m, p->turn.number, false);
-    return settings.async_preempt && request_signal(m, p->turn.number) && handoff_backstop(p, now);
-}
-
-static void look_at(struct p *p, struct look *look)
-{
-    struct m *m = PEEK(p->m);
-    if (!m) return;
-    uint64_t turn = LOAD_ACQUIRE(m->turn);
-    struct task *task = PEEK(m->task);
-    bool blocked = task && !PEEK(task->inside) && is_blocked(p, m, task, look->now);
-    uintptr_t futex = blocked && (PEEK(sched.waiting) & WAITING_COMPUTING) ? os_thread_place(m->tid).futex : 0;
-    bool wanted = is_wanted(p);
-    if ((wanted || timers_pending(p)) && !PEEK(p->look_around)) POKE(p->look_around, true);
-
-    sched_lock();
-    if (PEEK(p->m) == m) {
-        int64_t now = os_now();
-        turn_observe(p, now);
-        look->any_computing |= now >= p->turn.displaceable_from;
-        bool taken = (blocked && p->turn.number == turn && handoff_from_sleeper(p, futex)) ||
-                     (!PEEK(sched.watchers) && handoff_from_hurried_call(p, now));
-        look->handed_off |= taken;
-        if (taken) rescue_lock_holders(futex);
-        if (!taken && wanted && (p_is_surplus(p) || !(sched.idle && m_can_be_had())))
-            taken = end_long_turn(p, look, now);
-        if (taken) p_dispatch(p, now);
-    }
+    struct m *m = sample->m;
+    if (load_relaxed(m->schedtick) != p->run_schedtick) return;
+    request_give_way(m, p->run_schedtick, false);
+    if (!settings.async_preempt) return;
+    enum signal_step step = request_signal_step(m, p->run_schedtick, sample->cpu_time);
+    if (step == SIGNAL_HAS_FAILED) retake_as_backstop(p);
+    if (step != SIGNAL_SEND) return;
     sched_unlock();
-    if (look->clears_hurry_marks && PEEK(p->hurried_call)) POKE(p->hurried_call, 0);
-}
-
-/* A watcher that is on its way can run the task itself, and sooner. */
-static void cover_for_watchers(int64_t now)
-{
-    if (PEEK(sched.watchers) && PEEK(timer_alarm.deadline) > now - WATCHER_IS_LATE) return;
-    struct task_list woken = {0};
-    watch_collect(false, &woken);
-    if (woken.head) sched_submit_woken(&woken);
-}
-
-/* Says whether sysmon must stay awake. */
-static bool look_at_shared_state(struct look *look)
-{
+    request_signal(m);
     sched_lock();
-    admission_release(look->now);
-    if (sched.creating_thread && look->now - sched.creating_since > SPAWNER_IS_STUCK) {
-        sched.cannot_create_ms = true; /* so that nobody counts on the new M */
-        if (!sched.interrupted.tasks.head) rescue_lock_holders(os_thread_place(sched.creating_thread).futex);
+}
+
+/* For a P whose M is the sample's. */
+static void tend(struct p *p, const struct sample *sample, struct tick *tick)
+{
+    int64_t now = os_now();
+    p_bill(p, sample->cpu_time);
+    p_observe(p, now);
+    p_call_attention(p, ATTENTION_TICK);
+    if (!p->slice.lane) return;
+    if (policy_should_switch(&sched.policy, &p->slice, true, now)) p_call_attention(p, ATTENTION_END_SLICE);
+    tick->any_computing |= p->run.is_resumed || now - p->run.began >= LONG_RUN / 2;
+
+    if (sample->is_blocked && p->run_schedtick == sample->schedtick) {
+        tick->handed_off |= retake_from_blocked(p, sample->futex);
+    } else if (!m_count(M_POLLING) && retake_from_marked_call(p, now)) {
+        tick->handed_off = true;
+    } else if (load_relaxed(p->m) == sample->m && is_wanted(p)) {
+        bool another_p_will_do = sched_spinners() || (p_count(P_IDLE) && m_can_be_had());
+        if (another_p_will_do && !p_is_surplus(p)) return;
+        if (is_due(tick, retake_for_wakeup_at(p, now), now) && retake_for_wakeup(p)) return;
+        if (load_relaxed(p->m) == sample->m && (p_is_surplus(p) || is_due(tick, p->run.began + p->run.length, now)))
+            end_run(p, sample);
     }
-    procs_reassign_unmanned(look->now);
-    if (sched_survey() & WAITING_WOKEN)
-        procs_serve_woken();
-    else if (sched.idle && !PEEK(sched.searching) && (sched_survey() || steal_any_queued()))
-        procs_wake_one();
-    if (PEEK(sched.watchers) < WATCHERS_MOST && !sched.napper && (sched.idle || look->any_computing)) m_call_spare();
-    bool busy = sched.held.head || sched.unmanned;
-    int without_p = sched.ms - sched.free_ms; /* and so perhaps adrift */
+}
+
+/* Gives the Ps that have waited too long for a new M to tasks that have a thread. */
+static void give_up_on_late_ms(int64_t now)
+{
+    if (m_count_free()) return;
+    bool is_late = false;
+    FOR_EACH_P (p) is_late |= p->state == P_NEEDS_M && now - p->run.began > M_IS_LATE;
+    if (!is_late && !sched.creation_is_stuck) return;
+    sched.creation_is_stuck = sched.has_changed = true;
+    if (m_count(M_STARTING) && m_count(M_QUEUED) && !sched.policy.queues[QUEUE_RESUMING].head) {
+        sched_unlock();
+        uintptr_t futex = os_thread_place(spawner_thread()).futex;
+        sched_lock();
+        rescue_lock_holders(futex, now);
+    }
+    for (struct p *p; !m_can_be_had() && (p = p_first(P_NEEDS_M));) {
+        p_end_slice(p, now);
+        p_dispatch(p, now);
+    }
+}
+
+static void tend_shared_state(struct tick *tick)
+{
+    give_up_on_late_ms(tick->now);
+    admission_release(tick->now);
+    /* Ps that compute do not poll. */
+    if (m_count(M_POLLING) < POLLERS_MAX && !sched.napper && (p_count(P_IDLE) || tick->any_computing)) m_call_spare();
     bool any_asked = false;
-    FOR_EACH_P (p) {
-        struct m *m = PEEK(p->m);
-        if (!m) continue;
-        busy = true;
-        without_p--;
-        any_asked |= is_asked(m);
-    }
-    request_attention(any_asked || without_p);
-    sched.wake_sysmon = false;
+    FOR_EACH_P (p) any_asked |= p->state == P_RUNNING && is_asked(load_relaxed(p->m));
+    request_hint(any_asked || m_count(M_WITHOUT_P) || m_count(M_QUEUED));
+    tick->is_busy = sched.held.head || p_count(P_NEEDS_M) || p_count(P_RUNNING);
+    tick->must_poll = p_count(P_IDLE) && !m_count_free();
+}
+
+/* An M that is on its way out of the netpoller can run the task itself, and sooner. */
+static void poll_if_nobody_does(int64_t now)
+{
+    if (m_count(M_POLLING) && load_relaxed(timers_timerfd.deadline) > now - POLLER_IS_LATE) return;
+    struct task_list woken = {0};
+    netpoll(false, &woken);
+    if (woken.head) ready_submit_woken(&woken);
+}
+
+static struct tick tick_once(void)
+{
+    static int64_t marks_cleared_at;
+    struct tick tick = {.now = os_now(), .next = CEDE_FOREVER};
+    store_relaxed(coarse_now, tick.now);
+    poll_if_nobody_does(tick.now);
+    maxprocs_follow(tick.now);
+    FOR_EACH_P (p) sample_take(&samples[p->id], p, is_wanted(p), tick.now);
+
+    sched_lock();
+    if (IS_DEBUG_BUILD) strict_check();
+    FOR_EACH_P (p)
+        if (p->state == P_RUNNING && load_relaxed(p->m) == samples[p->id].m) tend(p, &samples[p->id], &tick);
+    tend_shared_state(&tick);
     sched_unlock();
-    return busy;
+
+    if (tick.now - marks_cleared_at < MARKS_LAST) return tick;
+    marks_cleared_at = tick.now;
+    FOR_EACH_P (p)
+        if (load_relaxed(p->marked_call)) store_relaxed(p->marked_call, 0);
+    return tick;
+}
+
+/* Up to an eighth either way, so that the samples do not fall in step with a program's own rhythm. */
+static int64_t jittered(int64_t period, int64_t now)
+{
+    return period - period / 8 + period * (int64_t)hash_bits((uint64_t)now, 8) / 1024;
 }
 
 static void *sysmon_main(void *unused)
@@ -160,38 +183,31 @@ static void *sysmon_main(void *unused)
     os_thread_name("cede-sysmon");
     os_thread_make_prompt();
     /* Or each file that it opens in /proc would take, for a moment, the number that the program expects to get next. */
-    os_thread_keep_only_fds((int[]){sysmon_alarm.fd, timer_alarm.fd, watch_poller, watch_bell}, 4);
-    for (int64_t period = usual_period(), marks_cleared_at = 0;;) {
-        if (os_alarm_wait(sysmon_alarm.fd)) watch_report_closed_fd();
-        alarm_clear(&sysmon_alarm);
-        struct look look = {.now = os_now(), .next = CEDE_FOREVER};
-        POKE(sched.coarse_now, look.now);
-        look.clears_hurry_marks = look.now - marks_cleared_at >= HURRY_MARKS_LAST;
-        if (look.clears_hurry_marks) marks_cleared_at = look.now;
-
-        cover_for_watchers(look.now);
-        FOR_EACH_P (p) look_at(p, &look);
-        maxprocs_follow(look.now);
-        bool busy = look_at_shared_state(&look);
-
-        bool eager = look.handed_off && PEEK(sched.waiting);
-        period = min64(eager ? EAGER_PERIOD : 2 * period, usual_period());
-        int64_t next_deadlock_check = deadlock_check(busy, look.now);
-        alarm_bring_forward(&sysmon_alarm, busy ? min64(look.next, os_now() + period) : next_deadlock_check);
+    int fds[] = {sysmon_timerfd.fd, timers_timerfd.fd, netpoll_fd, netpoll_break_fd, STDERR_FILENO};
+    os_thread_keep_only_fds(fds, IS_DEBUG_BUILD ? 5 : 4);
+    struct tick tick = {0};
+    for (int64_t period = usual_period();;) {
+        if (os_timerfd_wait(sysmon_timerfd.fd, tick.must_poll ? netpoll_fd : -1)) netpoll_report_closed_fd();
+        timerfd_clear(&sysmon_timerfd);
+        tick = tick_once();
+        period = min64(tick.handed_off && load_relaxed(sched.waiting) ? EAGER_PERIOD : 2 * period, usual_period());
+        int64_t when_idle = observers.after_tick(tick.is_busy, tick.now), now = os_now();
+        timerfd_bring_forward(&sysmon_timerfd,
+                              tick.is_busy ? min64(tick.next, now + jittered(period, now)) : when_idle);
     }
     return unused;
 }
 
 int preempt_start(size_t tls_size)
 {
-    if (sysmon_alarm.fd >= 0) return 0;
-    int fd = sysmon_alarm.fd = os_alarm_open();
+    if (sysmon_timerfd.fd >= 0) return 0;
+    int fd = sysmon_timerfd.fd = os_timerfd_open();
     if (fd < 0) return fd;
     if (settings.async_preempt) handler_install();
     int error = os_thread_start(sysmon_main, NULL, STACK_SIZE + tls_size);
     if (error) {
         os_close(fd);
-        sysmon_alarm.fd = -1;
+        sysmon_timerfd.fd = -1;
     }
     return error;
 }

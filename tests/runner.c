@@ -29,12 +29,14 @@ struct variant {
 
 struct options {
     bool list;
+    int procs; /* in place of 1 and 2; 0 for those */
     long repeat;
     char **filters; /* ends with a null */
 };
 
-static const char usage[] = "usage: cede-tests [--without FEATURE] [--list] [--repeat N] [TEXT...]\n"
+static const char usage[] = "usage: cede-tests [--without FEATURE] [--list] [--repeat N] [--procs N] [TEXT...]\n"
                             "Runs the cases whose file/name contains any TEXT, or all of them.\n"
+                            "With --procs, only those that may run on any number of Ps, and on N.\n"
                             "Under an emulator, put its command in TEST_EMULATOR too.\n";
 
 bool test_movable;
@@ -190,6 +192,8 @@ static int run_case(const struct test_case *test, const struct options *options,
 {
     int selected = 0;
     int fewest_procs = test->procs ? test->procs : 1, most_procs = test->procs ? test->procs : 2;
+    if (options->procs && test->procs) return 0;
+    if (options->procs) fewest_procs = most_procs = options->procs;
     for (int procs = fewest_procs; procs <= most_procs; procs++) {
         for (int movable = 0; movable <= test->also_movable; movable++) {
             struct variant variant = {test, procs, movable};
@@ -206,10 +210,19 @@ static int run_case(const struct test_case *test, const struct options *options,
     return selected;
 }
 
+static int parse_count(const char *option, const char *text)
+{
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > INT_MAX) errx(EXIT_USAGE, "%s takes a number above 0, not \"%s\"", option, text);
+    return (int)count;
+}
+
 static struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {{"list", no_argument, NULL, 'l'},
                                           {"repeat", required_argument, NULL, 'r'},
+                                          {"procs", required_argument, NULL, 'p'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     struct options options = {.repeat = 1};
@@ -217,9 +230,9 @@ static struct options parse_options(int argc, char **argv)
         if (option == 'l') {
             options.list = true;
         } else if (option == 'r') {
-            char *end;
-            options.repeat = strtol(optarg, &end, 10);
-            if (*end || options.repeat < 1) errx(EXIT_USAGE, "--repeat takes a number above 0, not \"%s\"", optarg);
+            options.repeat = parse_count("--repeat", optarg);
+        } else if (option == 'p') {
+            options.procs = parse_count("--procs", optarg);
         } else {
             (void)fputs(usage, option == 'h' ? stdout : stderr);
             exit(option == 'h' ? 0 : EXIT_USAGE);

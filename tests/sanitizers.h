@@ -5,7 +5,7 @@
 extern "C" {
 #endif
 
-enum sanitizer { ASAN = 1, TSAN = 2 };
+enum { ASAN = 1, TSAN = 2 };
 
 /* Skips the case under any of these, for want of something that they take away. */
 void test_not_under(int sanitizers, const char *missing_feature);

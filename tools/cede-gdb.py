@@ -12,6 +12,7 @@ import gdb
 import gdb.unwinder
 
 WAIT_PENDING = -2**31
+TASK_NEW = 1
 WORD = 8
 
 # A saved context, as platform/*/switch.S lays it out: the register in each word, and how many words there are.
@@ -49,7 +50,7 @@ class Task:
     def __init__(self, descriptor: Any) -> None:
         self.descriptor = descriptor
         self.id = int(descriptor["id"])
-        self.fiber = pointer("fiber", descriptor["fiber"]) if descriptor["started"] else None
+        self.fiber = pointer("fiber", descriptor["fiber"]) if int(descriptor["state"]) > TASK_NEW else None
         if self.fiber is not None and not int(self.fiber["base"]):
             raise gdb.GdbError("cede: this core file lacks the tasks' stacks, as gcore stops at their guards; "
                                "have the kernel write one, by SIGQUIT")
@@ -68,7 +69,7 @@ class Task:
             return f"waiting ({runtime_symbol('wait_reason_names').value()[int(wait['reason'])].string()})"
         if int(self.fiber["signal_frame"]):
             return "preempted"
-        if self.m is None or self.m["asleep"]:
+        if self.m is None or str(self.m["state"]) == "M_QUEUED":
             return "runnable"
         return "running" if int(self.m["p"]) else "running or blocked, without a P"
 

@@ -7,6 +7,7 @@
 #include "cede.h"
 #include "core/base/race_point.h"
 #include "core/base/report.h"
+#include "core/base/report_post.h"
 #include "platform/platform.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -16,22 +17,24 @@
 #define OWN_CACHE_LINE __attribute__((aligned(CACHE_LINE)))
 
 /* Atomic accesses that order nothing. */
-#define PEEK(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
-#define POKE(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_relaxed)
-/* A glance at a plain field that a lock guards; the answer is only a hint. */
-#define GLIMPSE(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define load_relaxed(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
+#define store_relaxed(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_relaxed)
+/* Reads a plain field without the lock that guards it; the answer is only a hint. */
+#define load_racy(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 /* For a counter that has one writer at a time. */
-#define BUMP(atomic, by) POKE(atomic, PEEK(atomic) + (by))
+#define add_relaxed(atomic, by) store_relaxed(atomic, load_relaxed(atomic) + (by))
 
-#define LOAD_ACQUIRE(atomic) atomic_load_explicit(&(atomic), memory_order_acquire)
-#define STORE_RELEASE(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_release)
+#define load_acquire(atomic) atomic_load_explicit(&(atomic), memory_order_acquire)
+#define store_release(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_release)
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Invariants are checked in a build configured with --debug. */
 #ifdef CEDE_CHECKED
+#define IS_DEBUG_BUILD true
 #define ASSERT(condition) ((condition) ? (void)0 : report_fatal("%s:%d: broken: %s", __FILE__, __LINE__, #condition))
 #else
+#define IS_DEBUG_BUILD false
 #define ASSERT(condition) ((void)sizeof(condition))
 #endif
 

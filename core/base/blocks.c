@@ -5,7 +5,7 @@
 #define SLAB_SIZE ((size_t)256 << 10)
 
 static struct lock lock;
-static void *free_blocks[BLOCK_SIZE_MOST / CACHE_LINE + 1]; /* by size, each chained through its first word */
+static void *free_blocks[BLOCK_SIZE_MAX / CACHE_LINE + 1]; /* by size, each chained through its first word */
 static char *fresh;
 static size_t fresh_size;
 
@@ -28,9 +28,9 @@ static void *cut(size_t size)
 
 void *block_alloc(size_t size)
 {
-    if (size > BLOCK_SIZE_MOST) return NULL;
+    if (size > BLOCK_SIZE_MAX) return NULL;
     void **list = &free_blocks[lines_for(size)];
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_LEAF);
     void *block = *list;
     if (block)
         *list = *(void **)block;
@@ -43,7 +43,7 @@ void *block_alloc(size_t size)
 void block_free(void *block, size_t size)
 {
     void **list = &free_blocks[lines_for(size)];
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_LEAF);
     *(void **)block = *list;
     *list = block;
     lock_release(&lock);

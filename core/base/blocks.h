@@ -3,9 +3,9 @@
 
 #include <stddef.h>
 
-#define BLOCK_SIZE_MOST ((size_t)16 << 10)
+#define BLOCK_SIZE_MAX ((size_t)16 << 10)
 
-/* Aligned to a cache line, and not zeroed. Null when out of memory, or past BLOCK_SIZE_MOST. */
+/* Aligned to a cache line, and not zeroed. Null when out of memory, or past BLOCK_SIZE_MAX. */
 void *block_alloc(size_t size);
 
 void block_free(void *block, size_t size);

@@ -14,3 +14,23 @@ void lock_acquire_contended(struct lock *lock)
     while (atomic_exchange_explicit(&lock->word, LOCK_HELD_WITH_SLEEPERS, memory_order_acquire) != LOCK_FREE)
         os_futex_wait(&lock->word, LOCK_HELD_WITH_SLEEPERS, os_now() + LONGEST_SLEEP);
 }
+
+#ifdef CEDE_CHECKED
+
+static _Thread_local unsigned ranks_held __attribute__((tls_model("initial-exec")));
+
+NOINLINE void lock_note_acquired(struct lock *lock, enum lock_rank rank)
+{
+    if (ranks_held >> rank) report_fatal("a lock of rank %d is taken out of order, after ranks %#x", rank, ranks_held);
+    ranks_held |= 1U << rank;
+    lock->rank = rank;
+    if (rank == RANK_SCHED) os_forbid_system_calls(true);
+}
+
+NOINLINE void lock_note_released(struct lock *lock)
+{
+    ranks_held &= ~(1U << lock->rank);
+    if (lock->rank == RANK_SCHED) os_forbid_system_calls(false);
+}
+
+#endif

@@ -1,20 +1,41 @@
 /* The runtime's own lock. It is held briefly, and only inside the runtime, so its holder is never preempted by cede.
  *
- * The order in which locks are taken is in docs/design.md.
- *
  * Release is a plain store, and the last access to the lock's memory. A sleeper that marks the word just before
  * that store is missed, so sleepers wake by themselves after a moment. */
 #pragma once
 
 #include "core/base/base.h"
 
+/* A thread may take only a lock that comes later in this list than all that it holds. Debug builds check that. */
+enum lock_rank {
+    RANK_START,         /* starting the runtime */
+    RANK_PLAIN_WAITERS, /* the list of plain threads that wait for ever */
+    RANK_CALL_TIMERS,   /* a heap of timers that call a function */
+    RANK_GROUP_TREE,
+    RANK_OBJECT,      /* a channel, an fd's record, a bucket of the parking lot */
+    RANK_TASK_TIMERS, /* a heap of parked tasks */
+    RANK_PLAIN_TASKS, /* the descriptors that plain threads start tasks with */
+    RANK_SCHED,       /* its holder makes no system call */
+    RANK_RUNQ,
+    RANK_PACKER,
+    RANK_POOL, /* of descriptors, fibers, stacks or guards */
+    RANK_LEAF,
+};
+
 enum { LOCK_FREE, LOCK_HELD, LOCK_HELD_WITH_SLEEPERS };
 
 struct lock {
     atomic_uint word;
+#ifdef CEDE_CHECKED
+    enum lock_rank rank;
+#endif
 };
 
 void lock_acquire_contended(struct lock *lock);
+
+/* For debug builds. */
+void lock_note_acquired(struct lock *lock, enum lock_rank rank);
+void lock_note_released(struct lock *lock);
 
 static inline bool lock_try(struct lock *lock)
 {
@@ -23,20 +44,22 @@ static inline bool lock_try(struct lock *lock)
                                                    memory_order_relaxed);
 }
 
-ALWAYS_INLINE void lock_acquire(struct lock *lock)
+ALWAYS_INLINE void lock_acquire(struct lock *lock, enum lock_rank rank)
 {
     if (UNLIKELY(!lock_try(lock))) lock_acquire_contended(lock);
+    if (IS_DEBUG_BUILD) lock_note_acquired(lock, rank);
 }
 
 ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-    unsigned state = PEEK(lock->word);
+    unsigned state = load_relaxed(lock->word);
     ASSERT(state != LOCK_FREE);
-    STORE_RELEASE(lock->word, LOCK_FREE);
+    if (IS_DEBUG_BUILD) lock_note_released(lock);
+    store_release(lock->word, LOCK_FREE);
     if (UNLIKELY(state == LOCK_HELD_WITH_SLEEPERS)) os_futex_wake(&lock->word);
 }
 
 static inline bool lock_is_held(struct lock *lock)
 {
-    return PEEK(lock->word) != LOCK_FREE;
+    return load_relaxed(lock->word) != LOCK_FREE;
 }

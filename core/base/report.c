@@ -28,6 +28,9 @@ void report(const char *format, ...)
 
 void report_fatal(const char *format, ...)
 {
+#ifdef CEDE_CHECKED
+    os_forbid_system_calls(false);
+#endif
     va_list args;
     va_start(args, format);
     report_line(format, args);

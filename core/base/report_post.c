@@ -1,9 +1,20 @@
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
-#include "core/sched/sched.h"
+#include "core/base/chores.h"
+#include "core/base/process.h"
+#include "core/base/report_post.h"
+#include "platform/file.h"
 
 static struct posted_line *_Atomic posted;
+
+static void push(struct posted_line *line)
+{
+    line->next = load_relaxed(posted);
+    while (!atomic_compare_exchange_weak(&posted, &line->next, line)) {
+    }
+}
 
 void report_post(struct posted_line *line, const char *format, ...)
 {
@@ -12,15 +23,25 @@ void report_post(struct posted_line *line, const char *format, ...)
     va_start(args, format);
     (void)vsnprintf(line->text, sizeof line->text, format, args);
     va_end(args);
-    line->next = PEEK(posted);
-    while (!atomic_compare_exchange_weak(&posted, &line->next, line)) {
-    }
-    spawner_wake();
+    push(line);
+    chores_wake();
 }
 
-/* At exit too, for a line that the spawner has not come to. */
-__attribute__((destructor)) void report_write_posted(void)
+bool report_write_posted(void)
 {
-    if (sched.forked) return;
-    for (struct posted_line *line = atomic_exchange(&posted, NULL); line; line = line->next) report("%s", line->text);
+    for (struct posted_line *line = atomic_exchange(&posted, NULL), *next; line; line = next) {
+        next = line->next;
+        /* A spawner that waited for a full pipe would create no thread. */
+        if (os_poll_now(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1))
+            report("%s", line->text);
+        else
+            push(line);
+    }
+    return !load_relaxed(posted);
+}
+
+/* For a line that the spawner has not come to. */
+__attribute__((destructor)) static void write_at_exit(void)
+{
+    if (!process_is_forked) report_write_posted();
 }

@@ -1,96 +1,67 @@
 /* Recording trace events. This runs on every switch while tracing is on. */
 #include <string.h>
 
-#include "core/base/trace_ring.h"
-#include "core/sched/wait.h"
+#include "core/base/trace.h"
 
 struct trace_ring *trace_outside_ring;
 
-void trace_prepare(struct p *p)
-{
-    if (!p->trace) __atomic_store_n(&p->trace, os_map(sizeof *p->trace), __ATOMIC_RELEASE);
-}
+atomic_bool tracing;
 
 /* Null if the ring is full. */
 static struct trace_event *reserve(struct trace_ring *ring)
 {
-    uint64_t written = PEEK(ring->written);
-    if (written == ring->room_until) ring->room_until = LOAD_ACQUIRE(ring->read) + RING_EVENTS;
+    uint64_t written = load_relaxed(ring->written);
+    if (written == ring->room_until) ring->room_until = load_acquire(ring->read) + RING_EVENTS;
     if (written < ring->room_until) return &ring->events[written % RING_EVENTS];
-    BUMP(ring->dropped, 1);
+    add_relaxed(ring->dropped, 1);
     return NULL;
 }
 
 static void commit(struct trace_ring *ring)
 {
-    STORE_RELEASE(ring->written, PEEK(ring->written) + 1);
+    store_release(ring->written, load_relaxed(ring->written) + 1);
 }
 
-static void identify(struct trace_event *event, struct task *task)
+static void identify(struct trace_event *event, uint64_t task, const char *name)
 {
-    event->task = task->id;
+    event->task = task;
     event->name[0] = 0;
-    if (task->name) name_keep(event->name, task->name);
+    if (name) name_keep(event->name, name);
 }
 
-void trace_turn_begins(struct p *p, struct task *task)
+void trace_run_begins(struct trace_ring *ring, uint64_t task, const char *name)
 {
-    struct trace_ring *ring = p->trace;
     if (!ring) return;
-    ring->turn.began = ring->next_follows_at_once ? ring->turn.ended : cpu_ticks();
+    ring->run.began = ring->next_follows_at_once ? ring->run.ended : cpu_ticks();
     ring->next_follows_at_once = false;
-    identify(&ring->turn, task);
+    identify(&ring->run, task, name);
 }
 
-void trace_turn_ends(struct p *p, const char *why)
+void trace_run_ends(struct trace_ring *ring, const char *why)
 {
-    struct trace_ring *ring = p->trace;
-    if (!ring || !ring->turn.task) return;
-    ring->turn.ended = cpu_ticks();
+    if (!ring || !ring->run.task) return;
+    ring->run.ended = cpu_ticks();
     struct trace_event *event = reserve(ring);
     if (event) {
-        event->began = ring->turn.began;
-        event->ended = ring->turn.ended;
-        event->task = ring->turn.task;
+        event->began = ring->run.began;
+        event->ended = ring->run.ended;
+        event->task = ring->run.task;
         event->what = why;
-        event->is_turn = true;
+        event->is_run = true;
         event->name[0] = 0;
-        if (ring->turn.name[0]) memcpy(event->name, ring->turn.name, sizeof event->name);
+        if (ring->run.name[0]) memcpy(event->name, ring->run.name, sizeof event->name);
         commit(ring);
     }
-    ring->turn.task = 0;
+    ring->run.task = 0;
 }
 
-void trace_task_suspends(struct p *p, struct task *task, struct task *next)
-{
-    struct wait *wait = task->fiber->wait;
-    if (p->trace) p->trace->next_follows_at_once = next && next->started && p->trace->turn.task;
-    trace_turn_ends(p, wait ? wait_reason_names[wait->reason] : "yield");
-}
-
-static void record_instant(struct trace_ring *ring, const char *what, struct task *task)
+void trace_instant(struct trace_ring *ring, const char *what, uint64_t task, const char *name)
 {
     struct trace_event *event = ring ? reserve(ring) : NULL;
     if (!event) return;
     event->began = cpu_ticks();
     event->what = what;
-    event->is_turn = false;
-    identify(event, task);
+    event->is_run = false;
+    identify(event, task, name);
     commit(ring);
-}
-
-void trace_handoff(struct p *p, struct task *task)
-{
-    record_instant(p->trace, "hand-off", task);
-    trace_turn_ends(p, "blocked in the kernel");
-}
-
-void trace_wake(struct p *p, struct task *task)
-{
-    record_instant(p ? p->trace : trace_outside_ring, "wake", task);
-}
-
-void trace_wakes(struct p *p, struct task_list *tasks)
-{
-    for (struct task *task = tasks->head; task; task = task->next) trace_wake(p, task);
 }

@@ -1,29 +1,39 @@
-/* CEDE_TRACE. Each P records into a ring of its own, written by whoever holds it; the reporter turns that into JSON. */
+/* CEDE_TRACE. Each P records into a ring of its own, written by whoever holds it; the reporter turns that into JSON.
+ * A full ring drops the new event, and counts it. The calls do nothing with a null ring. */
 #pragma once
 
-#include "core/sched/sched.h"
+#include "core/base/base.h"
+#include "core/base/name.h"
 
-#define TRACING UNLIKELY(PEEK(sched.tracing))
+extern HIDDEN atomic_bool tracing;
 
-/* Under the scheduler's lock, before the P is used. */
-void trace_prepare(struct p *p);
+#define TRACING UNLIKELY(load_relaxed(tracing))
 
-void trace_turn_begins(struct p *p, struct task *task);
+enum { RING_EVENTS = 1 << 15 };
 
-/* Does nothing if the turn has been ended already. `why` must last for ever. */
-void trace_turn_ends(struct p *p, const char *why);
+struct trace_event {
+    uint64_t began, ended; /* in cpu_ticks */
+    uint64_t task;
+    const char *what; /* why a run ended, or what an instant is */
+    bool is_run;
+    char name[NAME_KEPT + 1];
+};
 
-/* `next` is the task that follows at once, or null. */
-void trace_task_suspends(struct p *p, struct task *task, struct task *next);
+struct trace_ring {
+    _Atomic uint64_t written, dropped;
+    uint64_t room_until;    /* `written` may reach this without another look at `read` */
+    struct trace_event run; /* the one going on; its task is 0 if there is none */
+    bool next_follows_at_once;
+    _Atomic uint64_t read OWN_CACHE_LINE;
+    struct trace_event events[RING_EVENTS] OWN_CACHE_LINE;
+};
 
-void trace_handoff(struct p *p, struct task *task);
-void trace_wake(struct p *p, struct task *task);
+/* For wake-ups by those who hold no P. They write it under the scheduler's lock. */
+extern struct trace_ring *trace_outside_ring;
 
-/* With a null P, under the scheduler's lock. */
-void trace_wakes(struct p *p, struct task_list *tasks);
+void trace_run_begins(struct trace_ring *ring, uint64_t task, const char *name);
 
-void trace_open(void);
+/* Does nothing if the run has been ended already. `why` must last for ever. */
+void trace_run_ends(struct trace_ring *ring, const char *why);
 
-/* For the reporter. */
-void trace_drain(void);
-void trace_close(void);
+void trace_instant(struct trace_ring *ring, const char *what, uint64_t task, const char *name);

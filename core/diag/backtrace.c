@@ -3,10 +3,14 @@
 #include <libunwind.h>
 #include <string.h>
 
+#include "core/diag/backtrace.h"
+#include "core/diag/backtrace_text.h"
 #include "core/diag/inspect.h"
+#include "core/diag/watchdog.h"
+#include "core/sync/go.h"
 
 enum { FRAME_POINTER_TRIES = 32, FRAME_POINTER_REACH = 128 << 10 };
-enum { SHAPES = 64, SHAPE_FRAMES_MOST = 64, SHAPE_MARKS_MOST = 192, SHAPE_WORDS_MOST = 1 << 13 };
+enum { SHAPES = 64, SHAPE_FRAMES_MAX = 64, SHAPE_MARKS_MAX = 192, SHAPE_WORDS_MAX = 1 << 13 };
 
 /* A saved stack that has been unwound. Another as deep, with the same return addresses in the same places, has the
  * same backtrace, and seeing that is many times quicker than unwinding it. */
@@ -14,8 +18,8 @@ struct shape {
     size_t words, mark_count, frame_count;
     struct {
         uint16_t word, frame;
-    } marks[SHAPE_MARKS_MOST];
-    uintptr_t frames[SHAPE_FRAMES_MOST];
+    } marks[SHAPE_MARKS_MAX];
+    uintptr_t frames[SHAPE_FRAMES_MAX];
 };
 
 static struct shape shapes[SHAPES];
@@ -135,7 +139,7 @@ SCANS_STACKS static bool has_shape(const uintptr_t *stack, size_t words, const s
 /* Marks every word that holds one of the return addresses. A stale copy among them can only prevent a match. */
 SCANS_STACKS static void learn_shape(const uintptr_t *stack, size_t words, const struct backtrace *trace)
 {
-    if (!trace->complete || trace->count > SHAPE_FRAMES_MOST || words > SHAPE_WORDS_MOST) return;
+    if (!trace->complete || trace->count > SHAPE_FRAMES_MAX || words > SHAPE_WORDS_MAX) return;
     struct shape shape = {.words = words, .frame_count = trace->count};
     memcpy(shape.frames, trace->frames, trace->count * sizeof *trace->frames);
     size_t found_in_order = 0;
@@ -143,7 +147,7 @@ SCANS_STACKS static void learn_shape(const uintptr_t *stack, size_t words, const
         size_t frame = 0;
         while (frame < trace->count && stack[word] != shape.frames[frame] + 1) frame++;
         if (frame == trace->count) continue;
-        if (shape.mark_count == SHAPE_MARKS_MOST) return;
+        if (shape.mark_count == SHAPE_MARKS_MAX) return;
         shape.marks[shape.mark_count].word = (uint16_t)word;
         shape.marks[shape.mark_count++].frame = (uint16_t)frame;
         found_in_order += found_in_order < trace->count && shape.frames[frame] == shape.frames[found_in_order];

@@ -3,9 +3,11 @@
 #include <libunwind.h>
 #include <string.h>
 
-#include "core/diag/inspect.h"
+#include "core/base/sanitizers.h"
+#include "core/diag/backtrace_text.h"
+#include "core/diag/watchdog.h"
 
-enum { CACHE_BITS = 8, CYCLE_LONGEST = 16, LINES_MOST = 64, LAST_LINES = 12, RUNTIME_FRAMES_MOST = 16 };
+enum { CACHE_BITS = 8, CYCLE_LONGEST = 16, LINES_MAX = 64, LAST_LINES = 12, RUNTIME_FRAMES_MAX = 16 };
 
 struct symbol {
     uintptr_t address, in_file;
@@ -85,7 +87,7 @@ static bool is_below_entry(uintptr_t address)
 /* How many of the innermost frames lie inside the cede call that the task is in. */
 static size_t count_frames_in_call(const struct backtrace *trace)
 {
-    for (size_t i = 0; i < trace->count && i < RUNTIME_FRAMES_MOST; i++) {
+    for (size_t i = 0; i < trace->count && i < RUNTIME_FRAMES_MAX; i++) {
         const char *name = look_up(trace->frames[i])->name;
         if (!strcmp(name, "cede_once_do")) break; /* what it calls is the program's */
         if (!strncmp(name, "cede_", strlen("cede_"))) return i;
@@ -105,7 +107,7 @@ struct backtrace backtrace_from_call(const struct backtrace *trace)
 static void print_frames(struct output *out, const uintptr_t *frames, size_t count)
 {
     for (size_t at = 0, lines = 0, length; at < count;) {
-        if (lines >= LINES_MOST && count - at > LAST_LINES) {
+        if (lines >= LINES_MAX && count - at > LAST_LINES) {
             output_print(out, "    ... %zu more frames\n", count - at - LAST_LINES);
             at = count - LAST_LINES;
         }

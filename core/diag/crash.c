@@ -2,9 +2,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/diag/backtrace_text.h"
+#include "core/diag/crash.h"
+#include "core/diag/dump.h"
 #include "core/diag/inspect.h"
+#include "core/diag/reporter.h"
+#include "core/diag/watchdog.h"
 
-enum { FRAMES_MOST = 1 << 18 };
+enum { FRAMES_MAX = 1 << 18 };
 /* A program that handles a fault itself may do so all the time, as a garbage collector does. */
 enum { HANDLED_FAULTS_REPORTED = 3 };
 
@@ -20,13 +25,13 @@ static void begin_report(void *context)
 
 static void print_backtrace(void *context)
 {
-    struct backtrace trace = {.frames = os_map_sparse(FRAMES_MOST * sizeof(uintptr_t)),
-                              .capacity = FRAMES_MOST,
+    struct backtrace trace = {.frames = os_map_sparse(FRAMES_MAX * sizeof(uintptr_t)),
+                              .capacity = FRAMES_MAX,
                               .entry = (uintptr_t)task_current()->fiber->fn};
     if (!trace.frames) return;
     backtrace_from_signal(&trace, context);
     backtrace_print(&out, &trace);
-    os_unmap(trace.frames, FRAMES_MOST * sizeof(uintptr_t));
+    os_unmap(trace.frames, FRAMES_MAX * sizeof(uintptr_t));
 }
 
 static bool is_overflow(int signal, siginfo_t *info, struct task *task, void *context)
@@ -91,7 +96,7 @@ static void on_sigquit(int signal, siginfo_t *info, void *context)
     /* A handler that the program installed later may pass the signal on to this one; then the program lives. */
     bool is_fatal = os_signal_is_handled_by(SIGQUIT, on_sigquit);
     int saved_errno = errno;
-    if (!sched.forked) {
+    if (!process_is_forked) {
         begin_report(context);
         output_print(&out, "cede: SIGQUIT; every task\n");
         dump_tasks(&out);

@@ -1,18 +1,28 @@
-/* Noticing that nothing can ever run again.
- *
- * The check holds two locks. Under the scheduler's, with every P idle, no task can do anything to another. Under the
+/* The check holds two locks. Under the scheduler's, with every P idle, no task can do anything to another. Under the
  * list's, no plain thread can start or stop waiting. It looks at those who can act first: the timers, then the
  * program's threads, then the tasks. So if it finds every wait pending, nobody was left to end one while it looked. */
 #include <stdio.h>
 #include <unistd.h>
 
+#include "core/base/chores.h"
+#include "core/diag/deadlock.h"
+#include "core/diag/dump.h"
 #include "core/diag/inspect.h"
+#include "core/diag/reporter.h"
+#include "core/diag/watchdog.h"
 
 #define FIRST_CHECK (100 * CEDE_MS)
 /* Nothing says when a thread of the program's ends, so the check is repeated, ever more seldom. */
 #define LONGEST_PAUSE (30 * CEDE_SEC)
 
 enum verdict { ALIVE, UNSURE, DEADLOCKED };
+
+/* A plain thread that waits for ever. */
+struct stuck_thread {
+    LIST_ENTRY(stuck_thread) link;
+    struct wait *wait;
+    int tid;
+};
 
 static struct lock lock;
 static LIST_HEAD(, stuck_thread) threads;
@@ -27,36 +37,34 @@ static bool is_endless(const struct wait *wait)
 
 static bool all_ps_are_idle(void)
 {
-    return PEEK(sched.idle_count) == PEEK(sched.proc_count);
+    return p_count(P_IDLE) == p_count_wanted();
 }
 
-void deadlock_add_thread(struct stuck_thread *record, struct wait *wait)
+void deadlock_watch_thread(struct wait *wait, void (*sleep)(struct wait *))
 {
     static _Thread_local int tid;
-    record->wait = is_endless(wait) ? wait : NULL;
-    if (!record->wait) return;
+    if (!is_endless(wait)) {
+        sleep(wait);
+        return;
+    }
     if (!tid) tid = os_thread_id();
-    record->tid = tid;
-    lock_acquire(&lock);
-    LIST_INSERT_HEAD(&threads, record, link);
+    struct stuck_thread record = {.wait = wait, .tid = tid};
+    lock_acquire(&lock, RANK_PLAIN_WAITERS);
+    LIST_INSERT_HEAD(&threads, &record, link);
     atomic_fetch_add(&thread_count, 1);
     lock_release(&lock);
     if (runtime_is_started() && all_ps_are_idle()) sysmon_wake();
-}
-
-void deadlock_remove_thread(struct stuck_thread *record)
-{
-    if (!record->wait) return;
-    lock_acquire(&lock);
-    LIST_REMOVE(record, link);
+    sleep(wait);
+    lock_acquire(&lock, RANK_PLAIN_WAITERS);
+    LIST_REMOVE(&record, link);
     atomic_fetch_sub(&thread_count, 1);
     lock_release(&lock);
 }
 
 static bool is_stuck(struct task *task, void *witness)
 {
-    struct wait *wait = task->started ? GLIMPSE(task->fiber->wait) : NULL;
-    if (wait && is_endless(wait) && PEEK(wait->result) == WAIT_PENDING) return true;
+    struct wait *wait = task_has_started(task) ? load_racy(task->fiber->wait) : NULL;
+    if (wait && is_endless(wait) && load_relaxed(wait->result) == WAIT_PENDING) return true;
     *(struct task **)witness = task;
     return false;
 }
@@ -72,14 +80,19 @@ static enum verdict judge(void)
 {
     /* The task that was not stuck last time most likely still is not, which saves looking at them all. */
     static struct task *witness;
-    FOR_EACH_P (p)
-        if (PEEK(p->m)) return ALIVE;
+    if (p_count(P_RUNNING)) return ALIVE;
     if (!all_ps_are_idle() || any_timer_is_pending() || (witness && witness->id && !is_stuck(witness, &witness)))
         return ALIVE;
-    bool others_may_act =
-        sched.creating_thread || os_thread_count() != sched.ms + runtime_helper_threads() + PEEK(thread_count);
+    /* Counting the threads is a system call, for which the lock is dropped. */
+    uint64_t slices_begun = sched.slices_begun;
+    int known_threads =
+        m_count(M_STARTING) ? -1 : m_count_all() + runtime_helper_threads() + load_relaxed(thread_count);
+    sched_unlock();
+    int all_threads = os_thread_count();
+    sched_lock();
+    bool others_may_act = all_threads != known_threads || sched.slices_begun != slices_begun || any_timer_is_pending();
     for (struct stuck_thread *thread = LIST_FIRST(&threads); thread; thread = LIST_NEXT(thread, link))
-        if (PEEK(thread->wait->result) != WAIT_PENDING) return UNSURE;
+        if (load_relaxed(thread->wait->result) != WAIT_PENDING) return UNSURE;
     if (others_may_act) return UNSURE;
     return tasks_visit(is_stuck, &witness) ? DEADLOCKED : ALIVE;
 }
@@ -89,7 +102,7 @@ static int64_t after_next_call_timer(int64_t now)
 {
     int64_t next = CEDE_FOREVER;
     FOR_EACH_P (p)
-        if (PEEK(p->call_timers.count)) next = min64(next, PEEK(p->call_timers.earliest));
+        if (load_relaxed(p->call_timers.count)) next = min64(next, load_relaxed(p->call_timers.earliest));
     return next > CEDE_FOREVER - FIRST_CHECK ? CEDE_FOREVER : max64(next, now) + FIRST_CHECK;
 }
 
@@ -107,14 +120,14 @@ int64_t deadlock_check(bool busy, int64_t now)
         pause = FIRST_CHECK;
         return due = now + pause;
     }
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_PLAIN_WAITERS);
     sched_lock();
     enum verdict verdict = judge();
     sched_unlock();
     lock_release(&lock);
     if (verdict == DEADLOCKED) {
         atomic_store(&found, true);
-        spawner_wake();
+        chores_wake();
     }
     pause = min64(4 * pause, LONGEST_PAUSE);
     due = verdict == UNSURE ? now + pause : 0;

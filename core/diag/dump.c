@@ -1,24 +1,26 @@
 /* The list of every task. Those in the same state with the same backtrace are folded into one entry. */
 #include <string.h>
 
+#include "core/diag/backtrace_text.h"
+#include "core/diag/dump.h"
 #include "core/diag/inspect.h"
 
-enum { FRAMES_MOST = 256, LISTED_MOST = 5, FOLDS_BITS = 12, FOLDS_MOST = 1 << (FOLDS_BITS - 1) };
+enum { FRAMES_MAX = 256, LISTED_MAX = 5, FOLDS_BITS = 12, FOLDS_MAX = 1 << (FOLDS_BITS - 1) };
 
 struct fold {
     size_t count;
     uint64_t place, lowest_id, highest_id;
     int64_t earliest, latest;
-    struct snapshot listed[LISTED_MOST];
+    struct snapshot listed[LISTED_MAX];
     struct backtrace trace;
-    uintptr_t frames[FRAMES_MOST];
+    uintptr_t frames[FRAMES_MAX];
 };
 
 struct dump {
     struct output *out;
     size_t tasks, fold_count;
     struct fold *index[1 << FOLDS_BITS];
-    struct fold folds[FOLDS_MOST + 1]; /* in the order found; the one after the last is scratch */
+    struct fold folds[FOLDS_MAX + 1]; /* in the order found; the one after the last is scratch */
 };
 
 static void print_task(struct output *out, const struct snapshot *task, int64_t now)
@@ -26,15 +28,15 @@ static void print_task(struct output *out, const struct snapshot *task, int64_t 
     output_task(out, task->id, task->name);
     output_print(out, ": ");
     snapshot_print_state(out, task);
-    if (task->state == TASK_WAITING && task->reason == WAIT_FD)
+    if (task->state == SHOWN_WAITING && task->reason == WAIT_FD)
         output_print(out, " on fd %d", (int)(intptr_t)task->object);
-    else if (task->state == TASK_WAITING && task->object)
+    else if (task->state == SHOWN_WAITING && task->object)
         output_print(out, " on %p", task->object);
     if (task->since) {
         output_print(out, " for ");
         output_duration(out, now - task->since);
     }
-    if (task->state == TASK_WAITING && task->deadline != CEDE_FOREVER) {
+    if (task->state == SHOWN_WAITING && task->deadline != CEDE_FOREVER) {
         output_print(out, ", deadline in ");
         output_duration(out, task->deadline - now);
     }
@@ -44,9 +46,9 @@ static void print_task(struct output *out, const struct snapshot *task, int64_t 
 static void print_fold(struct output *out, const struct fold *fold, int64_t now)
 {
     output_print(out, fold->count > 1 ? "\n%zu tasks with one backtrace:\n" : "\n", fold->count);
-    for (size_t i = 0; i < fold->count && i < LISTED_MOST; i++) print_task(out, &fold->listed[i], now);
-    if (fold->count > LISTED_MOST) {
-        output_print(out, "and %zu more; ids from %lu to %lu", fold->count - LISTED_MOST, fold->lowest_id,
+    for (size_t i = 0; i < fold->count && i < LISTED_MAX; i++) print_task(out, &fold->listed[i], now);
+    if (fold->count > LISTED_MAX) {
+        output_print(out, "and %zu more; ids from %lu to %lu", fold->count - LISTED_MAX, fold->lowest_id,
                      fold->highest_id);
         if (fold->earliest) {
             output_print(out, ", for between ");
@@ -79,7 +81,7 @@ static bool merge_or_index(struct dump *dump, struct fold *fold)
         *slot = fold;
         return false;
     }
-    for (size_t i = 0; i < fold->count && into->count + i < LISTED_MOST; i++)
+    for (size_t i = 0; i < fold->count && into->count + i < LISTED_MAX; i++)
         into->listed[into->count + i] = fold->listed[i];
     if (fold->lowest_id < into->lowest_id) into->lowest_id = fold->lowest_id;
     if (fold->highest_id > into->highest_id) into->highest_id = fold->highest_id;
@@ -116,15 +118,15 @@ static bool add_task(struct task *task, void *arg)
 {
     struct dump *dump = arg;
     struct fold *fold = &dump->folds[dump->fold_count];
-    fold->trace = (struct backtrace){.frames = fold->frames, .capacity = FRAMES_MOST};
+    fold->trace = (struct backtrace){.frames = fold->frames, .capacity = FRAMES_MAX};
     if (!inspect_task(task, fold->listed, &fold->trace)) return true;
     fold->count = 1;
     fold->lowest_id = fold->highest_id = fold->listed->id;
     fold->earliest = fold->latest = fold->listed->since;
-    fold->place = backtrace_place(&fold->trace, fold->listed->state == TASK_PREEMPTED);
+    fold->place = backtrace_place(&fold->trace, fold->listed->state == SHOWN_PREEMPTED);
     if (!merge_or_index(dump, fold)) dump->fold_count++;
     dump->tasks++;
-    if (dump->fold_count == FOLDS_MOST) print_folds(dump);
+    if (dump->fold_count == FOLDS_MAX) print_folds(dump);
     return !dump->out->error;
 }
 

@@ -4,15 +4,18 @@
  * No system call of a task's may be interrupted. So a thread that sleeps is located through /proc, and one that runs is
  * stopped for a moment by a timer on its CPU clock. */
 #include "core/diag/inspect.h"
+#include "core/diag/watchdog.h"
+#include "core/sched/task_life.h"
+#include "core/stack/readers.h"
+#include "preempt/handler.h"
 
 #define URGENT_WAIT (3 * CEDE_SEC)
 #define SAMPLE_WAIT (200 * CEDE_MS)
 
 enum { TRIES = 4 };
-enum { NOBODY, INSPECTOR, TRIMMER };
+
 enum { SAMPLE_NONE, SAMPLE_WANTED, SAMPLE_TAKEN, SAMPLE_OFFERED };
 
-static atomic_int owner, names_being_read;
 static void *own_context;
 
 static struct {
@@ -21,52 +24,17 @@ static struct {
     void *context;
 } sample;
 
-static bool try_own(int who)
-{
-    int nobody = NOBODY;
-    return atomic_compare_exchange_strong(&owner, &nobody, who);
-}
-
-bool inspect_is_copying_a_name(void)
-{
-    atomic_thread_fence(memory_order_seq_cst);
-    return LOAD_ACQUIRE(names_being_read);
-}
-
-/* A task that ends clears its name and then asks the above, so one of the two sides sees the other. */
-static void read_name(struct task *task, char kept[NAME_KEPT + 1])
-{
-    atomic_fetch_add(&names_being_read, 1);
-    atomic_thread_fence(memory_order_seq_cst);
-    name_keep(kept, GLIMPSE(task->name));
-    atomic_fetch_sub(&names_being_read, 1);
-}
-
-bool inspect_try_exclude(void)
-{
-    return try_own(TRIMMER);
-}
-
-void inspect_allow(void)
-{
-    int trimmer = TRIMMER;
-    atomic_compare_exchange_strong(&owner, &trimmer, NOBODY);
-}
-
 void inspect_begin(void *context, bool urgent)
 {
-    for (int64_t give_up_at = urgent ? os_now() + URGENT_WAIT : CEDE_FOREVER;
-         !try_own(INSPECTOR) && os_now() < give_up_at;)
-        thread_pause(100 * CEDE_US);
-    atomic_store(&owner, INSPECTOR);
+    stacks_begin_reading(urgent ? os_now() + URGENT_WAIT : CEDE_FOREVER);
     own_context = context;
-    checkers_ignore_begin();
+    sanitizers_ignore_begin();
 }
 
 void inspect_end(void)
 {
-    checkers_ignore_end();
-    atomic_store(&owner, NOBODY);
+    sanitizers_ignore_end();
+    stacks_end_reading();
 }
 
 static bool change_sample(unsigned from, unsigned to)
@@ -77,12 +45,13 @@ static bool change_sample(unsigned from, unsigned to)
 bool inspect_on_signal(struct task *task, void *context)
 {
     if (watchdog_on_signal(context)) return true;
-    if (!task || PEEK(sample.task) != task || !change_sample(SAMPLE_WANTED, SAMPLE_TAKEN)) return false;
+    if (!task || load_relaxed(sample.task) != task || !change_sample(SAMPLE_WANTED, SAMPLE_TAKEN)) return false;
     sample.context = context;
     if (!change_sample(SAMPLE_TAKEN, SAMPLE_OFFERED)) return false;
     os_futex_wake(&sample.state);
     /* Not for ever: this thread may hold a lock that the unwinder needs. Not asleep, or sysmon would take its P. */
-    for (int64_t until = os_now() + SAMPLE_WAIT; PEEK(sample.state) == SAMPLE_OFFERED && PEEK(sample.task) == task;) {
+    for (int64_t until = os_now() + SAMPLE_WAIT;
+         load_relaxed(sample.state) == SAMPLE_OFFERED && load_relaxed(sample.task) == task;) {
         if (os_now() > until) change_sample(SAMPLE_OFFERED, SAMPLE_NONE);
         os_yield();
     }
@@ -91,43 +60,43 @@ bool inspect_on_signal(struct task *task, void *context)
 
 static bool trace_running(struct task *task, struct m *m, struct backtrace *trace)
 {
-    int timer = preempt_handler_is_ready() ? os_urge_timer_create(m->tid) : -1;
+    int timer = preempt_handler_is_ready() ? os_cpu_timer_create(m->tid) : -1;
     if (timer < 0) return false;
-    POKE(sample.task, task);
+    store_relaxed(sample.task, task);
     atomic_store(&sample.state, SAMPLE_WANTED);
-    os_urge_timer_arm(timer);
+    os_cpu_timer_arm(timer);
     int64_t until = os_now() + SAMPLE_WAIT;
     unsigned state;
-    while ((state = LOAD_ACQUIRE(sample.state)) != SAMPLE_OFFERED && os_now() < until) {
-        if (PEEK(m->task) != task || os_thread_asleep(m->tid) == 1) until = min64(until, os_now() + CEDE_MS);
+    while ((state = load_acquire(sample.state)) != SAMPLE_OFFERED && os_now() < until) {
+        if (load_relaxed(m->task) != task || os_thread_asleep(m->tid) == 1) until = min64(until, os_now() + CEDE_MS);
         os_futex_wait(&sample.state, state, os_now() + CEDE_MS);
     }
     if (state == SAMPLE_OFFERED) backtrace_from_signal(trace, sample.context);
     bool waited = atomic_exchange(&sample.state, SAMPLE_NONE) == SAMPLE_OFFERED;
-    os_urge_timer_delete(timer);
+    os_cpu_timer_delete(timer);
     return state == SAMPLE_OFFERED && waited;
 }
 
 SCANS_STACKS static void describe(struct task *task, struct fiber *fiber, struct m *m, struct snapshot *snapshot)
 {
-    struct wait *wait = GLIMPSE(fiber->wait);
+    struct wait *wait = load_racy(fiber->wait);
     snapshot->tid = m ? m->tid : 0;
-    if (wait && PEEK(wait->result) == WAIT_PENDING && (unsigned)wait->reason < WAIT_REASONS) {
-        snapshot->state = TASK_WAITING;
+    if (wait && load_relaxed(wait->result) == WAIT_PENDING && (unsigned)wait->reason < WAIT_REASONS) {
+        snapshot->state = SHOWN_WAITING;
         snapshot->reason = wait->reason;
         snapshot->object = wait->object;
         snapshot->deadline = wait->deadline;
         snapshot->since = wait->since;
-    } else if (!m || GLIMPSE(m->asleep)) {
-        bool preempted = GLIMPSE(task->standing) >= STANDING_COMPUTING;
-        snapshot->state = preempted ? TASK_PREEMPTED : TASK_RUNNABLE;
+    } else if (!m || load_racy(m->state) == M_QUEUED) {
+        bool preempted = load_relaxed(task->state) == TASK_PREEMPTED;
+        snapshot->state = preempted ? SHOWN_PREEMPTED : SHOWN_RUNNABLE;
         snapshot->since = preempted ? fiber->stopped_at : 0;
     } else {
-        struct p *p = PEEK(m->p);
+        struct p *p = load_relaxed(m->p);
         bool blocked = task != task_current() && os_thread_asleep(m->tid) == 1;
-        snapshot->state = blocked ? TASK_BLOCKED : TASK_RUNNING;
+        snapshot->state = blocked ? SHOWN_BLOCKED : SHOWN_RUNNING;
         if (!p && blocked) snapshot->since = fiber->stopped_at;
-        if (p && p->turn.m == m && p->turn.number == PEEK(m->turn)) snapshot->since = p->turn.began;
+        if (p && p->run_schedtick == load_relaxed(m->schedtick)) snapshot->since = p->run.began;
     }
 }
 
@@ -135,10 +104,10 @@ SCANS_STACKS static void describe(struct task *task, struct fiber *fiber, struct
  */
 static void *unpacked(struct fiber *fiber, void *sp)
 {
-    static uintptr_t scratch[BLOCK_SIZE_MOST / sizeof(uintptr_t)] OWN_CACHE_LINE;
-    const uintptr_t *copy = GLIMPSE(fiber->packed_copy);
+    static uintptr_t scratch[BLOCK_SIZE_MAX / sizeof(uintptr_t)] OWN_CACHE_LINE;
+    const uintptr_t *copy = load_racy(fiber->packed_copy);
     struct span live = {(uintptr_t)sp, (uintptr_t)fiber->top};
-    if (!copy || live.end - live.begin != GLIMPSE(fiber->packed_size) || live.end - live.begin > sizeof scratch)
+    if (!copy || live.end - live.begin != load_racy(fiber->packed_size) || live.end - live.begin > sizeof scratch)
         return sp;
     for (size_t i = 0; i < (live.end - live.begin) / sizeof *copy; i++)
         scratch[i] = span_holds(live, copy[i]) ? copy[i] - live.begin + (uintptr_t)scratch : copy[i];
@@ -147,9 +116,9 @@ static void *unpacked(struct fiber *fiber, void *sp)
 
 static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, void *sp, struct backtrace *trace)
 {
-    void *frame = GLIMPSE(fiber->signal_frame);
-    trace->entry = (uintptr_t)GLIMPSE(fiber->fn);
-    trace->is_in_cede_call = !frame && (sp || GLIMPSE(m->asleep) || GLIMPSE(fiber->wait));
+    void *frame = load_racy(fiber->signal_frame);
+    trace->entry = (uintptr_t)load_racy(fiber->fn);
+    trace->is_in_cede_call = !frame && (sp || load_racy(m->state) == M_QUEUED || load_racy(fiber->wait));
     trace->count = trace->complete = 0;
     if (!backtraces_can_be_had()) return true;
     if (task == task_current()) {
@@ -157,16 +126,16 @@ static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, v
         own_context ? backtrace_from_signal(trace, own_context) : backtrace_from_here(trace);
     } else if (frame) {
         backtrace_from_signal(trace, frame);
-        return GLIMPSE(fiber->signal_frame) == frame;
+        return load_racy(fiber->signal_frame) == frame;
     } else if (sp) {
         backtrace_from_saved(trace, unpacked(fiber, sp),
                              task_is_packable(task) ? (struct span){0} : fiber_stack(fiber));
-        return PEEK(fiber->sp) == sp;
+        return load_relaxed(fiber->sp) == sp;
     } else {
         struct sleeping_place place = os_thread_place(m->tid);
         if (!place.pc) return trace_running(task, m, trace);
         backtrace_from_sleeper(trace, place, fiber_stack(fiber));
-        return PEEK(m->task) == task && os_thread_place(m->tid).sp == place.sp;
+        return load_relaxed(m->task) == task && os_thread_place(m->tid).sp == place.sp;
     }
     return true;
 }
@@ -174,20 +143,20 @@ static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, v
 /* Says whether the task held still. */
 static bool read_task(struct task *task, struct snapshot *snapshot, struct backtrace *trace)
 {
-    cede_fn *fn = GLIMPSE(task->fn);
+    cede_fn *fn = load_racy(task->fn);
     atomic_thread_fence(memory_order_acquire);
-    bool started = __atomic_load_n(&task->started, __ATOMIC_ACQUIRE);
+    bool started = task_has_started(task);
     struct fiber *fiber = __atomic_load_n(&task->fiber, __ATOMIC_ACQUIRE);
     if (!started) {
-        snapshot->state = TASK_NEW;
+        snapshot->state = SHOWN_NEW;
         if (trace)
             *trace = (struct backtrace){trace->frames, 0, trace->capacity, .complete = true, .entry = (uintptr_t)fn};
         return true;
     }
-    struct m *m = GLIMPSE(task->m);
+    struct m *m = load_racy(task->m);
     atomic_thread_fence(memory_order_acquire);
-    if (GLIMPSE(task->id) != snapshot->id) return false; /* a new task's function may lie where the M did */
-    void *sp = LOAD_ACQUIRE(fiber->sp);
+    if (load_racy(task->id) != snapshot->id) return false; /* a new task's function may lie where the M did */
+    void *sp = load_acquire(fiber->sp);
     describe(task, fiber, sp ? NULL : m, snapshot);
     return !trace || trace_started(task, fiber, m, sp, trace);
 }
@@ -197,10 +166,10 @@ bool inspect_task(struct task *task, struct snapshot *snapshot, struct backtrace
     uint64_t id = __atomic_load_n(&task->id, __ATOMIC_ACQUIRE);
     bool held_still = false;
     for (int i = 0; i < TRIES && !held_still; i++) {
-        *snapshot = (struct snapshot){.id = id, .state = TASK_RUNNING};
-        read_name(task, snapshot->name);
+        *snapshot = (struct snapshot){.id = id, .state = SHOWN_RUNNING};
+        task_copy_name(task, snapshot->name);
         held_still = read_task(task, snapshot, trace);
-        if (!id || GLIMPSE(task->id) != id) return false;
+        if (!id || load_racy(task->id) != id) return false;
     }
     if (trace && !held_still) trace->count = trace->complete = 0;
     return true;
@@ -209,13 +178,13 @@ bool inspect_task(struct task *task, struct snapshot *snapshot, struct backtrace
 void snapshot_print_state(struct output *out, const struct snapshot *snapshot)
 {
     static const char *const names[] = {
-        [TASK_NEW] = "not started",
-        [TASK_RUNNABLE] = "runnable",
-        [TASK_RUNNING] = "running",
-        [TASK_PREEMPTED] = "preempted",
-        [TASK_BLOCKED] = "blocked in the kernel",
+        [SHOWN_NEW] = "not started",
+        [SHOWN_RUNNABLE] = "runnable",
+        [SHOWN_RUNNING] = "running",
+        [SHOWN_PREEMPTED] = "preempted",
+        [SHOWN_BLOCKED] = "blocked in the kernel",
     };
-    if (snapshot->state == TASK_WAITING)
+    if (snapshot->state == SHOWN_WAITING)
         output_print(out, "waiting (%s)", wait_reason_names[snapshot->reason]);
     else
         output_print(out, "%s", names[snapshot->state]);

@@ -1,71 +1,20 @@
-/* Looking at tasks from outside while they run on: what each is doing, and where. */
+/* Looking at tasks from outside while they run on: what each is doing, and where.
+ *
+ * A report may be wanted while a stopped thread holds any lock, the runtime's own included. So reports stop nothing,
+ * read the scheduler's state without its lock, get their memory from mmap, and give up on libunwind if it blocks. */
 #pragma once
 
-#include "core/diag/diag.h"
+#include "core/diag/backtrace.h"
 #include "core/diag/output.h"
 #include "core/sched/wait.h"
 
-/* ---- watchdog.c ---- */
-
-/* Calls fn, with no signal open but the watchdog's. */
-void watchdog_run(void (*fn)(void *), void *arg);
-
-/* Under watchdog_run: makes a call, and gives false if it was abandoned, for blocking for good or faulting. */
-bool watchdog_try(void (*call)(void *), void *arg);
-
-/* For the handlers of SIGURG and faults. True if this thread is inside watchdog_run. They may leave by a jump. */
-bool watchdog_on_fault(void);
-bool watchdog_on_signal(void *context);
-
-/* ---- backtrace.c, backtrace_text.c ---- */
-
-struct backtrace {
-    uintptr_t *frames; /* each an address inside the instruction that is running or calling */
-    size_t count, capacity;
-    bool complete;        /* it reaches the outermost frame */
-    bool is_in_cede_call; /* so the innermost frames are the runtime's, and of no interest */
-    uintptr_t entry;      /* the task's function */
-};
-
-/* During an inspection: calls fn, which may use the functions below, under the watchdog. */
-void backtraces_run(void (*fn)(void *), void *arg);
-
-void symbols_forget(void);
-
-/* False if the loader's lock is held for good. Backtraces are then empty. */
-bool backtraces_can_be_had(void);
-
-void backtrace_from_signal(struct backtrace *trace, void *context);
-void backtrace_from_here(struct backtrace *trace);
-
-/* Only a context that lies in `stack` is compared with those unwound before, which reads it unchecked. */
-void backtrace_from_saved(struct backtrace *trace, void *sp, struct span stack);
-
-/* `stack` bounds the search for the frame pointer, which the kernel does not tell. */
-void backtrace_from_sleeper(struct backtrace *trace, struct sleeping_place place, struct span stack);
-
-bool backtrace_reaches_task_entry(const struct backtrace *trace);
-
-/* The start of the function that holds the address; the address itself if there is none. */
-uintptr_t backtrace_function(uintptr_t address);
-
-/* A hash of the whole. Tasks in one loop are found at different instructions; with `by_function` those count as one. */
-uint64_t backtrace_place(const struct backtrace *trace, bool by_function);
-
-/* A view of the trace without the frames inside the cede call that it is in. */
-struct backtrace backtrace_from_call(const struct backtrace *trace);
-
-/* Writes a line a frame. */
-void backtrace_print(struct output *out, const struct backtrace *trace);
-
-/* ---- inspect.c ---- */
-
-enum task_state { TASK_NEW, TASK_RUNNABLE, TASK_RUNNING, TASK_PREEMPTED, TASK_BLOCKED, TASK_WAITING };
+/* A task's state, with what the kernel and its wait add to it. */
+enum shown_state { SHOWN_NEW, SHOWN_RUNNABLE, SHOWN_RUNNING, SHOWN_PREEMPTED, SHOWN_BLOCKED, SHOWN_WAITING };
 
 struct snapshot {
     uint64_t id;
     char name[NAME_KEPT + 1];
-    enum task_state state;
+    enum shown_state state;
     enum wait_reason reason; /* these three if it is waiting */
     const void *object;
     int64_t deadline;
@@ -84,14 +33,5 @@ bool inspect_task(struct task *task, struct snapshot *snapshot, struct backtrace
 /* "running", or "waiting (chan receive)". */
 void snapshot_print_state(struct output *out, const struct snapshot *snapshot);
 
-/* ---- dump.c, crash.c, hogs.c, schedtrace.c, deadlock.c ---- */
-
-/* Between inspect_begin and inspect_end. */
-void dump_tasks(struct output *out);
-
-void crash_handlers_install(void);
-void hogs_look(int64_t now);
-void schedtrace_print(int64_t elapsed);
-
-/* Has the reporter finish the trace file, and waits a moment for that. */
-void reporter_finish(void);
+/* For the SIGURG handler, with each signal of cede's. True if it must do no more. */
+bool inspect_on_signal(struct task *task, void *context);

@@ -10,7 +10,7 @@
 enum { LONGEST_PRINT = 1024 };
 
 /* A non-blocking fd gets this long to make room, each time that it is full. */
-#define FULL_FOR_AT_MOST (2 * CEDE_SEC)
+#define FULL_FOR_MAX (2 * CEDE_SEC)
 
 void output_flush(struct output *out)
 {
@@ -21,7 +21,7 @@ void output_flush(struct output *out)
             rest = (struct iovec){(char *)rest.iov_base + written, rest.iov_len - (size_t)written};
             give_up_at = 0;
         } else if (written == -EAGAIN && (!give_up_at || os_now() < give_up_at)) {
-            if (!give_up_at) give_up_at = os_now() + FULL_FOR_AT_MOST;
+            if (!give_up_at) give_up_at = os_now() + FULL_FOR_MAX;
             thread_pause(CEDE_MS);
         } else if (written != -EINTR) {
             out->error = written ? (int)written : -EIO;
@@ -54,15 +54,6 @@ void output_duration(struct output *out, int64_t ns)
         output_print(out, "%ld ms", ms);
     else
         output_print(out, "%ld s", ms / 1000);
-}
-
-void name_keep(char kept[NAME_KEPT + 1], const char *name)
-{
-    if (RACES_ARE_CHECKED) checkers_ignore_begin();
-    size_t length = name ? strnlen(name, NAME_KEPT) : 0;
-    if (length) memcpy(kept, name, length);
-    if (RACES_ARE_CHECKED) checkers_ignore_end();
-    kept[length] = 0;
 }
 
 /* The length of the character that starts here, or 0 if it may not be shown as it is. */

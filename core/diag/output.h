@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/base.h"
+#include "core/base/name.h"
 
 struct output {
     int fd;
@@ -10,8 +11,8 @@ struct output {
     char buffer[8192];
 };
 
-/* A name is cut to this many bytes, and may take four times as many when shown. */
-enum { NAME_KEPT = 63, NAME_SHOWN = 4 * NAME_KEPT + 1 };
+/* A byte of a name may take four when it is shown. */
+enum { NAME_SHOWN = 4 * NAME_KEPT + 1 };
 
 void output_print(struct output *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void output_flush(struct output *out);
@@ -21,8 +22,6 @@ void output_task(struct output *out, uint64_t id, const char *name);
 
 void output_duration(struct output *out, int64_t ns);
 
-/* Copies the start of a name, which may be null. */
-void name_keep(char kept[NAME_KEPT + 1], const char *name);
-
-/* The same, safe to show: a quote, a backslash, a control character or a byte that is not UTF-8 becomes \xNN. */
+/* As name_keep, but safe to show: a quote, a backslash, a control character or a byte that is not UTF-8 becomes \xNN.
+ */
 void name_show(char shown[NAME_SHOWN], const char *name);

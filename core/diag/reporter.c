@@ -3,7 +3,14 @@
 #include <string.h>
 
 #include "core/base/settings.h"
+#include "core/diag/crash.h"
+#include "core/diag/deadlock.h"
+#include "core/diag/hogs.h"
 #include "core/diag/inspect.h"
+#include "core/diag/reporter.h"
+#include "core/diag/schedtrace.h"
+#include "core/diag/trace_file.h"
+#include "core/sched/observers.h"
 
 #define STACK_SIZE ((size_t)256 << 10)
 #define DRAIN_PERIOD (10 * CEDE_MS)
@@ -28,34 +35,35 @@ static void *reporter_main(void *unused)
     os_thread_name("cede-reporter");
     int64_t began = os_now(), next_line = began, next_look = began, next_drain = began;
     int64_t look_period = settings.hog_report ? max64(settings.hog_report / 8, CEDE_MS) : 0;
-    for (int64_t now = began; LOAD_ACQUIRE(state) == RUNNING; now = os_now()) {
+    for (int64_t now = began; load_acquire(state) == RUNNING; now = os_now()) {
         if (is_time(&next_line, settings.sched_trace, now)) schedtrace_print(now - began);
         if (is_time(&next_look, look_period, now)) hogs_look(now);
         if (is_time(&next_drain, TRACING ? DRAIN_PERIOD : 0, now)) trace_drain();
         os_futex_wait(&state, RUNNING, min64(next_line, min64(next_look, next_drain)));
     }
     trace_close();
-    STORE_RELEASE(state, FINISHED);
+    store_release(state, FINISHED);
     os_futex_wake(&state);
     for (;;) thread_pause(3600 * CEDE_SEC); /* it is still counted among the runtime's threads */
     return unused;
 }
 
-bool reporter_is_running(void)
+int runtime_helper_threads(void)
 {
-    return is_running;
+    return runtime_is_started() ? 2 + is_running : 0;
 }
 
 __attribute__((destructor)) void reporter_finish(void)
 {
     unsigned running = RUNNING;
-    if (!TRACING || sched.forked) return;
+    if (!TRACING || process_is_forked) return;
     if (atomic_compare_exchange_strong(&state, &running, FINISHING)) os_futex_wake(&state);
-    for (int64_t until = os_now() + FINISH_WAIT; LOAD_ACQUIRE(state) == FINISHING;)
+    for (int64_t until = os_now() + FINISH_WAIT; load_acquire(state) == FINISHING;)
         if (!os_futex_wait(&state, FINISHING, until)) break;
 }
 
-void diag_start(size_t tls_size)
+/* Installs the signal handlers, and starts whatever the settings ask for. */
+static void start_diagnostics(size_t tls_size)
 {
     static bool started;
     if (started) return;
@@ -66,7 +74,20 @@ void diag_start(size_t tls_size)
     int error = os_thread_start(reporter_main, NULL, STACK_SIZE + tls_size);
     is_running = !error;
     if (!error) return;
-    POKE(sched.tracing, false);
+    store_relaxed(tracing, false);
     report("cannot start a thread for CEDE_TRACE and CEDE_DEBUG's reports (%s); going on without",
            strerrordesc_np(-error));
+}
+
+/* A program's own constructors may use cede, and have priorities from 101 on. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wprio-ctor-dtor"
+#endif
+__attribute__((constructor(100))) static void observe_the_runtime(void)
+{
+    observers = (struct observers){.start = start_diagnostics,
+                                   .on_sigurg = inspect_on_signal,
+                                   .plain_thread_waits = deadlock_watch_thread,
+                                   .after_tick = deadlock_check,
+                                   .do_chores = deadlock_report_if_found};
 }

@@ -3,6 +3,7 @@
 
 #include "core/base/settings.h"
 #include "core/diag/inspect.h"
+#include "core/diag/schedtrace.h"
 
 static void print_counters(struct output *out, const cede_stats *stats)
 {
@@ -24,19 +25,19 @@ static void print_counters(struct output *out, const cede_stats *stats)
 static void print_ps_and_ms(struct output *out)
 {
     FOR_EACH_P (p) {
-        struct m *m = PEEK(p->m);
+        struct m *m = load_relaxed(p->m);
         if (!m && p_is_surplus(p)) continue;
         output_print(out, m ? "  P%d: status=running m=%d" : "  P%d: status=idle m=nil", p->id, m ? m->tid : 0);
         output_print(out, " runqsize=%zu timerslen=%u\n", runq_length(&p->runq),
-                     PEEK(p->timers.count) + PEEK(p->call_timers.count));
+                     load_relaxed(p->timers.count) + load_relaxed(p->call_timers.count));
     }
-    for (struct m *m = LOAD_ACQUIRE(sched.m_records); m; m = m->next_record) {
-        struct p *p = PEEK(m->p);
-        struct task *task = PEEK(m->task);
+    for (struct m *m = load_acquire(m_records); m; m = m->next_record) {
+        struct p *p = load_relaxed(m->p);
+        struct task *task = load_relaxed(m->task);
         if (!m->tid) continue;
         output_print(out, p ? "  M%d: p=%d" : "  M%d: p=nil", m->tid, p ? p->id : 0);
-        output_print(out, task ? " curg=%lu" : " curg=nil", task ? GLIMPSE(task->id) : 0);
-        output_print(out, " spinning=%s\n", p && GLIMPSE(p->spinning) ? "true" : "false");
+        output_print(out, task ? " curg=%lu" : " curg=nil", task ? load_racy(task->id) : 0);
+        output_print(out, " spinning=%s\n", p && load_racy(p->spinning) ? "true" : "false");
     }
 }
 
@@ -62,14 +63,14 @@ void schedtrace_print(int64_t elapsed)
     out = (struct output){.fd = STDERR_FILENO};
     cede_stats stats;
     cede_read_stats(&stats);
-    int idle = PEEK(sched.idle_count);
+    int idle = p_count(P_IDLE);
     /* Work waits, and no P is free to look for it. */
     bool needs_spinner = !idle && stats.queued_global + stats.queued_local;
     output_print(&out,
                  "SCHED %ldms: gomaxprocs=%lu idleprocs=%d threads=%lu spinningthreads=%d needspinning=%d "
                  "idlethreads=%d runqueue=%lu [",
-                 elapsed / CEDE_MS, stats.procs, idle, stats.threads, PEEK(sched.searching), needs_spinner,
-                 GLIMPSE(sched.free_ms), stats.queued_global + stats.held);
+                 elapsed / CEDE_MS, stats.procs, idle, stats.threads, load_relaxed(sched.searching), needs_spinner,
+                 m_count_free(), stats.queued_global + stats.held);
     for (uint64_t id = 0; id < stats.procs; id++) output_print(&out, id ? " %zu" : "%zu", runq_length(&procs[id].runq));
     output_print(&out, "]\n");
     if (settings.sched_detail) {

@@ -3,7 +3,11 @@
 #include <unistd.h>
 
 #include "core/base/settings.h"
-#include "core/base/trace_ring.h"
+#include "core/base/trace.h"
+#include "core/diag/output.h"
+#include "core/diag/trace_file.h"
+#include "core/sched/p.h"
+#include "core/sched/tracing.h"
 #include "platform/file.h"
 
 enum { OUTSIDE_TRACK = CEDE_MAX_PROCS };
@@ -18,7 +22,7 @@ static uint64_t dropped_so_far;
 
 static void give_up(int error)
 {
-    POKE(sched.tracing, false);
+    store_relaxed(tracing, false);
     report("CEDE_TRACE: cannot write \"%.200s\" (%s); going on without a trace", settings.trace_path,
            strerrordesc_np(-error));
 }
@@ -36,7 +40,8 @@ void trace_open(void)
     first_time = os_now();
     first_ticks = cpu_ticks();
     output_print(&out, "[{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":\"cede\"}}", pid);
-    POKE(sched.tracing, true);
+    store_relaxed(tracing, true);
+    trace_prepare(p_count_wanted());
 }
 
 static int64_t to_ns(uint64_t ticks)
@@ -66,9 +71,9 @@ static void print_label(const char *key, const struct trace_event *event)
 static void print_event(int track, const struct trace_event *event)
 {
     int64_t began = to_ns(event->began);
-    output_print(&out, ",\n{\"ph\":\"%s\",\"pid\":%d,\"tid\":%d", event->is_turn ? "X" : "i", pid, track + 1);
+    output_print(&out, ",\n{\"ph\":\"%s\",\"pid\":%d,\"tid\":%d", event->is_run ? "X" : "i", pid, track + 1);
     print_time("ts", began);
-    if (event->is_turn) {
+    if (event->is_run) {
         print_time("dur", max64(to_ns(event->ended) - began, 0));
         print_label("name", event);
         output_print(&out, ",\"args\":{\"task\":%lu,\"end\":\"%s\"}}", event->task, event->what);
@@ -93,25 +98,25 @@ static uint64_t drain_ring(int track, struct trace_ring *ring, bool is_last)
 {
     if (!ring) return 0;
     name_track(track);
-    for (uint64_t read = PEEK(ring->read), written = LOAD_ACQUIRE(ring->written); read < written; read++) {
+    for (uint64_t read = load_relaxed(ring->read), written = load_acquire(ring->written); read < written; read++) {
         print_event(track, &ring->events[read % RING_EVENTS]);
-        if (read % 1024 == 1023 || read + 1 == written) STORE_RELEASE(ring->read, read + 1);
+        if (read % 1024 == 1023 || read + 1 == written) store_release(ring->read, read + 1);
     }
     /* A task that never gave way may be just what the user is looking for. */
-    struct trace_event turn = ring->turn;
-    if (is_last && turn.task && LOAD_ACQUIRE(ring->written) == PEEK(ring->read)) {
-        turn.ended = cpu_ticks();
-        turn.what = "still running";
-        turn.is_turn = true;
-        turn.name[NAME_KEPT] = 0;
-        print_event(track, &turn);
+    struct trace_event run = ring->run;
+    if (is_last && run.task && load_acquire(ring->written) == load_relaxed(ring->read)) {
+        run.ended = cpu_ticks();
+        run.what = "still running";
+        run.is_run = true;
+        run.name[NAME_KEPT] = 0;
+        print_event(track, &run);
     }
-    return PEEK(ring->dropped);
+    return load_relaxed(ring->dropped);
 }
 
 static void drain(bool is_last)
 {
-    /* One rate for the whole file, or turns that touch would seem to overlap. */
+    /* One rate for the whole file, or runs that touch would seem to overlap. */
     if (ns_per_tick == 0) {
         thread_pause(max64(first_time + 5 * CEDE_MS - os_now(), 0));
         ns_per_tick = (double)(os_now() - first_time) / (double)(cpu_ticks() - first_ticks);

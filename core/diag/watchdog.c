@@ -1,4 +1,4 @@
-/* Giving up on a call that waits for a lock which is held for good. libunwind takes the loader's lock, and malloc's to
+/* libunwind takes the loader's lock, and malloc's to
  * find a name; a stopped thread may hold either, and so may the one that is reporting.
  *
  * A timer interrupts the reporting thread. If it finds that thread at one instruction of one call several times in a
@@ -7,11 +7,12 @@
  * A call that faults is abandoned too: on AArch64 libunwind follows what it finds on a stack, which may be changing. */
 #include <setjmp.h>
 
-#include "core/diag/inspect.h"
+#include "core/diag/watchdog.h"
+#include "preempt/handler.h"
 
 #define PERIOD (500 * CEDE_MS)
 
-enum { SIGHTINGS_AT_MOST = 3, NOT_IN_A_CALL = -1 };
+enum { SIGHTINGS_MAX = 3, NOT_IN_A_CALL = -1 };
 
 static atomic_int watched_thread;
 static sigjmp_buf escape;
@@ -19,7 +20,7 @@ static volatile int sightings;
 
 static bool is_watched(void)
 {
-    int tid = PEEK(watched_thread);
+    int tid = load_relaxed(watched_thread);
     return tid && tid == os_thread_id();
 }
 
@@ -39,7 +40,7 @@ bool watchdog_on_signal(void *context)
     last_seen_at = os_now();
     sightings = frame_pc(context) == last_pc ? sightings + 1 : 1;
     last_pc = frame_pc(context);
-    if (sightings >= SIGHTINGS_AT_MOST) siglongjmp(escape, 1);
+    if (sightings >= SIGHTINGS_MAX) siglongjmp(escape, 1);
     return true;
 }
 
@@ -58,11 +59,11 @@ bool watchdog_try(void (*call)(void *), void *arg)
 void watchdog_run(void (*fn)(void *), void *arg)
 {
     sightings = NOT_IN_A_CALL;
-    POKE(watched_thread, os_thread_id());
+    store_relaxed(watched_thread, os_thread_id());
     signal_mask mask = os_signals_set(SIGNALS_ALL & ~(SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)));
-    int timer = preempt_handler_is_ready() ? os_urge_ticker_create(PERIOD) : -1;
+    int timer = preempt_handler_is_ready() ? os_sigurg_ticker_create(PERIOD) : -1;
     fn(arg);
-    if (timer >= 0) os_urge_timer_delete(timer);
-    POKE(watched_thread, 0);
+    if (timer >= 0) os_cpu_timer_delete(timer);
+    store_relaxed(watched_thread, 0);
     os_signals_set(mask);
 }

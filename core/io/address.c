@@ -9,7 +9,7 @@
 #define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
 #define PATH_OFFSET offsetof(struct sockaddr_un, sun_path)
 
-enum { LABEL_MOST = 63 };
+enum { LABEL_MAX = 63 };
 
 /* ---- IP addresses ---- */
 
@@ -136,8 +136,8 @@ static bool is_host_name(const char *name)
 {
     for (const char *label = name;;) {
         const char *end = label + strspn(label, NAME_CHARACTERS);
-        if (end == label || end - label > LABEL_MOST || label[0] == '-' || end[-1] == '-') return false;
-        if (!*end || strcmp(end, ".") == 0) return end - name <= HOST_NAME_MOST && !starts_with_number_label(label);
+        if (end == label || end - label > LABEL_MAX || label[0] == '-' || end[-1] == '-') return false;
+        if (!*end || strcmp(end, ".") == 0) return end - name <= HOST_NAME_MAX && !starts_with_number_label(label);
         if (*end != '.') return false;
         label = end + 1;
     }

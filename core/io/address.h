@@ -7,7 +7,7 @@
 #include "cede.h"
 #include "platform/net.h"
 
-#define HOST_NAME_MOST 253
+#define HOST_NAME_MAX 253
 
 struct network {
     int family; /* AF_UNSPEC for either IP version */
@@ -18,9 +18,9 @@ struct network {
 struct target {
     enum { TARGET_EXACT, TARGET_NO_HOST, TARGET_NAMED } kind;
     uint16_t port;
-    struct address address;        /* of an exact one */
-    char zone[IF_NAMESIZE];        /* the interface, if an IPv6 address names one */
-    char name[HOST_NAME_MOST + 2]; /* with room for a final dot */
+    struct address address;       /* of an exact one */
+    char zone[IF_NAMESIZE];       /* the interface, if an IPv6 address names one */
+    char name[HOST_NAME_MAX + 2]; /* with room for a final dot */
 };
 
 /* Both give 0 or -EINVAL, and take a null text. */

@@ -3,7 +3,7 @@
 #include "platform/file.h"
 
 #define PAUSE_FIRST (50 * CEDE_US)
-#define PAUSE_MOST (10 * CEDE_MS)
+#define PAUSE_MAX (10 * CEDE_MS)
 
 enum { TURNS = 1024 };
 
@@ -11,7 +11,7 @@ int back_off(int fd, int64_t *pause, int64_t deadline)
 {
     int64_t now = os_now();
     if (now >= deadline) return -ETIMEDOUT;
-    *pause = min64(max64(2 * *pause, PAUSE_FIRST), PAUSE_MOST);
+    *pause = min64(max64(2 * *pause, PAUSE_FIRST), PAUSE_MAX);
     int result = cede_poll(&(struct pollfd){.fd = fd}, 1, min64(now + *pause, deadline));
     return result >= 0 || result == -ETIMEDOUT ? 0 : result;
 }
@@ -37,6 +37,6 @@ ssize_t fd_attempt_if_ready(int fd, int events, fd_attempt *call, void *context)
     } else if (result == 0) {
         result = -EAGAIN;
     }
-    STORE_RELEASE(*turn, false);
+    store_release(*turn, false);
     return result;
 }

@@ -10,7 +10,7 @@
 #include "core/base/base.h"
 
 /* Each look-up holds a thread. Without a limit, a silent name server would leave none for other tasks. */
-enum { LOOKUPS_MOST = 128 };
+enum { LOOKUPS_MAX = 128 };
 
 /* The resolver's modules expect a thread's stack, whatever CEDE_STACK says. */
 enum { LOOKUP_STACK = 1 << 20 };
@@ -38,7 +38,7 @@ static int take_place(int64_t deadline)
 {
     int error = 0;
     cede_mutex_lock(&places.lock);
-    while (!error && places.taken == LOOKUPS_MOST) error = cede_cond_wait(&places.freed, &places.lock, deadline);
+    while (!error && places.taken == LOOKUPS_MAX) error = cede_cond_wait(&places.freed, &places.lock, deadline);
     if (!error) places.taken++;
     cede_mutex_unlock(&places.lock);
     return error;

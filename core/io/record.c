@@ -26,7 +26,7 @@ static struct fd_record *_Atomic chunks[(INT32_MAX >> CHUNK_BITS) + 1];
 
 struct fd_record *fd_record(int fd)
 {
-    struct fd_record *_Atomic *slot = &chunks[fd >> CHUNK_BITS], *chunk = LOAD_ACQUIRE(*slot);
+    struct fd_record *_Atomic *slot = &chunks[fd >> CHUNK_BITS], *chunk = load_acquire(*slot);
     if (UNLIKELY(!chunk)) {
         size_t size = CHUNK_RECORDS * sizeof *chunk;
         struct fd_record *fresh = os_map_sparse(size);
@@ -48,14 +48,15 @@ static bool concerns(int events, enum direction direction)
 
 static unsigned edges_for(struct fd_record *record, int events)
 {
-    return (concerns(events, FD_READING) ? LOAD_ACQUIRE(record->edges[FD_READING]) : 0) +
-           (concerns(events, FD_WRITING) ? LOAD_ACQUIRE(record->edges[FD_WRITING]) : 0);
+    return (concerns(events, FD_READING) ? load_acquire(record->edges[FD_READING]) : 0) +
+           (concerns(events, FD_WRITING) ? load_acquire(record->edges[FD_WRITING]) : 0);
 }
 
 static void signal_locked(struct fd_record *record, int events, struct wake_batch *batch)
 {
     for (enum direction direction = FD_READING; direction <= FD_WRITING; direction++)
-        if (concerns(events, direction)) STORE_RELEASE(record->edges[direction], PEEK(record->edges[direction]) + 1);
+        if (concerns(events, direction))
+            store_release(record->edges[direction], load_relaxed(record->edges[direction]) + 1);
     struct waiter *waiting = record->waiters;
     record->waiters = NULL;
     for (struct waiter *waiter; (waiter = waiting);) {
@@ -68,22 +69,23 @@ static void signal_locked(struct fd_record *record, int events, struct wake_batc
     }
 }
 
-void fd_record_signal(struct fd_record *record, int events, struct wake_batch *batch)
+static void on_edge(int fd, int events, struct wake_batch *batch)
 {
-    lock_acquire(&record->lock);
-    if (events & (POLLRDHUP | POLLPRI | ENDING_EVENTS)) POKE(record->is_tcp, false);
+    struct fd_record *record = fd_record(fd);
+    lock_acquire(&record->lock, RANK_OBJECT);
+    if (events & (POLLRDHUP | POLLPRI | ENDING_EVENTS)) store_relaxed(record->is_tcp, false);
     signal_locked(record, events, batch);
     lock_release(&record->lock);
 }
 
 static void forget_hints(struct fd_record *record)
 {
-    POKE(record->made_here, false);
-    POKE(record->checks, 0);
-    POKE(record->is_pipe, false);
-    POKE(record->is_tcp, false);
-    POKE(record->waits_long, false);
-    POKE(record->drained_at, 0);
+    store_relaxed(record->made_here, false);
+    store_relaxed(record->checks, 0);
+    store_relaxed(record->is_pipe, false);
+    store_relaxed(record->is_tcp, false);
+    store_relaxed(record->waits_long, false);
+    store_relaxed(record->drained_at, 0);
 }
 
 void fd_adopt(int fd, bool is_tcp)
@@ -92,11 +94,11 @@ void fd_adopt(int fd, bool is_tcp)
     struct fd_record *record = fd_record(fd);
     if (!record) return;
     struct task *self = runtime_enter(false);
-    lock_acquire(&record->lock);
+    lock_acquire(&record->lock, RANK_OBJECT);
     forget_hints(record);
     record->watched_events = 0;
-    POKE(record->made_here, true);
-    POKE(record->is_tcp, is_tcp);
+    store_relaxed(record->made_here, true);
+    store_relaxed(record->is_tcp, is_tcp);
     lock_release(&record->lock);
     runtime_leave(self);
 }
@@ -108,7 +110,7 @@ static bool wake_to_retry(struct fd_record *record)
 {
     struct task *self = runtime_enter(false);
     struct wake_batch batch = {0};
-    lock_acquire(&record->lock);
+    lock_acquire(&record->lock, RANK_OBJECT);
     bool watched = record->watched_events;
     record->watched_events = 0;
     signal_locked(record, POLLERR, &batch);
@@ -120,7 +122,7 @@ static bool wake_to_retry(struct fd_record *record)
 
 static int leave(struct fd_record *record, int fd)
 {
-    uint64_t use = PEEK(record->use);
+    uint64_t use = load_relaxed(record->use);
     bool closes;
     do closes = (use & (FD_CLOSING | FD_USERS)) == (FD_CLOSING | 1);
     while (!atomic_compare_exchange_weak(&record->use, &use, use - 1 - (closes ? FD_CLOSING : 0)));
@@ -136,12 +138,12 @@ int cede_close(int fd)
     struct fd_record *record = fd_record(fd);
     order_release(FD_ORDER_KEY);
     if (!record) return os_close(fd);
-    uint64_t use = PEEK(record->use);
+    uint64_t use = load_relaxed(record->use);
     do
         if (use & FD_CLOSING) return -EBADF;
     while (!atomic_compare_exchange_weak(&record->use, &use, use + FD_GENERATION + FD_CLOSING + 1));
     forget_hints(record);
-    if (wake_to_retry(record)) os_poller_forget(watch_poller, fd); /* a dup would keep the registration alive */
+    if (wake_to_retry(record)) os_poller_forget(netpoll_fd, fd); /* a dup would keep the registration alive */
     return leave(record, fd);
 }
 
@@ -155,7 +157,7 @@ static uint32_t generation_of(uint64_t use)
 struct fd_ref fd_ref(int fd)
 {
     struct fd_record *record = fd < 0 ? NULL : fd_record(fd);
-    return (struct fd_ref){fd, record ? generation_of(PEEK(record->use)) : 0};
+    return (struct fd_ref){fd, record ? generation_of(load_relaxed(record->use)) : 0};
 }
 
 int fd_watch_init(struct fd_watch *watch, struct fd_ref ref, int events)
@@ -175,7 +177,7 @@ static bool is_closed(struct fd_watch *watch, uint64_t use)
 int fd_watch_begin_try(struct fd_watch *watch)
 {
     watch->edges = edges_for(watch->record, watch->events);
-    uint64_t use = PEEK(watch->record->use);
+    uint64_t use = load_relaxed(watch->record->use);
     do
         if (UNLIKELY(is_closed(watch, use))) return -EBADF;
     while (!atomic_compare_exchange_weak(&watch->record->use, &use, use + 1));
@@ -189,13 +191,14 @@ void fd_watch_end_try(struct fd_watch *watch)
 
 static bool is_watched(struct fd_record *record, int events)
 {
-    return (~GLIMPSE(record->watched_events) & (events | ENDING_EVENTS)) == 0;
+    return (~load_racy(record->watched_events) & (events | ENDING_EVENTS)) == 0;
 }
 
 bool fd_record_is_trusted(struct fd_record *record, int events)
 {
-    bool is_proven = PEEK(record->checks) == CHECKS_FOR_TRUST && !PEEK(a_check_has_failed);
-    return (PEEK(record->made_here) || is_proven) && !PEEK(record->waits_long) && is_watched(record, events);
+    bool is_proven = load_relaxed(record->checks) == CHECKS_FOR_TRUST && !load_relaxed(a_check_has_failed);
+    return (load_relaxed(record->made_here) || is_proven) && !load_relaxed(record->waits_long) &&
+           is_watched(record, events);
 }
 
 /* Under the record's lock. A direction is watched only once somebody has waited for it, to spare needless edges. */
@@ -204,18 +207,18 @@ static int register_with_poller(struct fd_watch *watch)
     struct fd_record *record = watch->record;
     int events = record->watched_events | watch->events | ENDING_EVENTS;
     if (events & POLLIN) events |= POLLRDHUP | POLLPRI;
-    int error = os_poller_watch(watch_poller, watch->fd, events, (uint64_t)watch->fd);
-    if (error == -EEXIST && PEEK(record->checks) < CHECKS_FOR_TRUST) BUMP(record->checks, 1);
+    if (!netpoll_has_fds()) atomic_store(&netpoll_on_edge, on_edge);
+    int error = os_poller_watch(netpoll_fd, watch->fd, events, (uint64_t)watch->fd);
+    if (error == -EEXIST && load_relaxed(record->checks) < CHECKS_FOR_TRUST) add_relaxed(record->checks, 1);
     if (error != -EEXIST && record->watched_events) { /* the number has another file now */
         forget_hints(record);
-        POKE(a_check_has_failed, true);
+        store_relaxed(a_check_has_failed, true);
     }
     if (error == -EEXIST)
-        error = events == record->watched_events
-                    ? 0
-                    : os_poller_change(watch_poller, watch->fd, events, (uint64_t)watch->fd);
+        error =
+            events == record->watched_events ? 0 : os_poller_change(netpoll_fd, watch->fd, events, (uint64_t)watch->fd);
     if (!error) record->watched_events = events;
-    if (!PEEK(watch_has_fds)) POKE(watch_has_fds, true);
+
     return error;
 }
 
@@ -224,8 +227,8 @@ static int join(struct fd_watch *watch, struct wait *wait, bool trusting)
 {
     struct fd_record *record = watch->record;
     watch->waiter = (struct waiter){.wait = wait};
-    lock_acquire(&record->lock);
-    int result = is_closed(watch, PEEK(record->use)) || edges_for(record, watch->events) != watch->edges;
+    lock_acquire(&record->lock, RANK_OBJECT);
+    int result = is_closed(watch, load_relaxed(record->use)) || edges_for(record, watch->events) != watch->edges;
     if (!result && !(trusting && is_watched(record, watch->events))) result = register_with_poller(watch);
     if (!result) waiters_push(&record->waiters, &watch->waiter);
     lock_release(&record->lock);
@@ -242,7 +245,7 @@ static int park(struct fd_watch *watches, size_t count, bool trusting, int64_t d
     size_t joined = 0;
     int result = 0;
     while (joined < count && !(result = join(&watches[joined], wait, trusting))) joined++;
-    if (!result || !wait_claim(wait, 0)) result = wait_park(wait, self);
+    if (!result || !wait_withdraw(wait, 0)) result = wait_park(wait, self);
     for (struct fd_watch *watch = watches; watch < watches + joined; watch++)
         if (&watch->waiter != wait->winner)
             waiters_leave(&watch->record->waiters, &watch->waiter, &watch->record->lock);
@@ -263,7 +266,7 @@ int fd_watch_wait(struct fd_watch *watches, size_t count, bool *trusting, int64_
     bool lapsed = *trusting && error == -ETIMEDOUT;
     if (lapsed || (may_trust && !*trusting)) {
         bool waited_long = lapsed || os_now() - now > TRUSTED_WAIT;
-        for (size_t i = 0; i < count; i++) POKE(watches[i].record->waits_long, waited_long);
+        for (size_t i = 0; i < count; i++) store_relaxed(watches[i].record->waits_long, waited_long);
     }
     if (!lapsed) return error;
     *trusting = false;

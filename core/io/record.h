@@ -12,7 +12,7 @@
 #include "core/sched/wait.h"
 
 /* For TSan. Which fd is the other end of which is not known, so all share one key. */
-#define FD_ORDER_KEY (&watch_poller)
+#define FD_ORDER_KEY (&netpoll_fd)
 
 enum direction { FD_READING, FD_WRITING };
 
@@ -48,9 +48,6 @@ struct fd_record *fd_record(int fd);
 
 /* Whether a wait for `events` would trust the fd's registration, and so end by itself in a moment. */
 bool fd_record_is_trusted(struct fd_record *record, int events);
-
-/* Reports an edge, and claims the waits that it concerns. */
-void fd_record_signal(struct fd_record *record, int events, struct wake_batch *batch);
 
 /* The rest are called outside the runtime, and return 0 or an error. */
 

@@ -32,7 +32,7 @@ static ssize_t transfer_if_ready(int fd, struct transfer *transfer, bool is_pipe
 /* Finds out what kind of file it is. */
 static ssize_t transfer_afresh(int fd, struct transfer *transfer, struct fd_record *record)
 {
-    if (PEEK(record->is_pipe)) POKE(record->is_pipe, false);
+    if (load_relaxed(record->is_pipe)) store_relaxed(record->is_pipe, false);
     ssize_t result = os_socket_transfer(fd, transfer);
     if (LIKELY(result != -ENOTSOCK)) return result;
     struct file_facts facts;
@@ -40,7 +40,7 @@ static ssize_t transfer_afresh(int fd, struct transfer *transfer, struct fd_reco
     if (facts.is_storage) return transfer_blocking(fd, transfer);
     result = os_file_transfer(fd, transfer, false);
     if (result != -EOPNOTSUPP) {
-        POKE(record->is_pipe, facts.is_pipe);
+        store_relaxed(record->is_pipe, facts.is_pipe);
         return result;
     }
     result = transfer_if_ready(fd, transfer, facts.is_pipe);
@@ -50,55 +50,55 @@ static ssize_t transfer_afresh(int fd, struct transfer *transfer, struct fd_reco
 }
 
 /* One transfer, through all its tries. */
-struct errand {
+struct operation {
     struct transfer transfer;
     struct fd_record *record;
     bool uses_hints;
     bool rests_on_hint; /* the last try's -EAGAIN does */
-    bool has_tried;
+    bool is_retry;
     unsigned skipped_at; /* 0 unless the last try was skipped */
 };
 
 /* The call that suits a pipe blocks on no other file, and moves the right bytes if it moves any. */
 static ssize_t attempt_transfer(int fd, void *context)
 {
-    struct errand *errand = context;
-    if (errand->uses_hints && PEEK(errand->record->is_pipe)) {
-        ssize_t result = os_file_transfer(fd, &errand->transfer, false);
-        errand->rests_on_hint = result == -EAGAIN;
+    struct operation *operation = context;
+    if (operation->uses_hints && load_relaxed(operation->record->is_pipe)) {
+        ssize_t result = os_file_transfer(fd, &operation->transfer, false);
+        operation->rests_on_hint = result == -EAGAIN;
         /* A socket reports an error only once, so the others stand. */
         if (result != -EOPNOTSUPP && result != -EINVAL) return result;
     }
-    errand->rests_on_hint = false;
-    return transfer_afresh(fd, &errand->transfer, errand->record);
+    operation->rests_on_hint = false;
+    return transfer_afresh(fd, &operation->transfer, operation->record);
 }
 
 /* After a short read from TCP there is nothing more until the next edge, so the try that would say so is skipped: a
  * third of a request's system calls. The wait that follows ends by itself in a moment, in case the hints are stale. */
 static ssize_t attempt_read(int fd, void *context)
 {
-    struct errand *errand = context;
-    struct fd_record *record = errand->record;
-    unsigned edges = LOAD_ACQUIRE(record->edges[FD_READING]) + 1;
-    bool skips = errand->uses_hints && !errand->has_tried && edges && PEEK(record->drained_at) == edges &&
-                 fd_record_is_trusted(record, POLLIN) && PEEK(record->is_tcp);
-    errand->has_tried = true;
+    struct operation *operation = context;
+    struct fd_record *record = operation->record;
+    unsigned edges = load_acquire(record->edges[FD_READING]) + 1;
+    bool skips = operation->uses_hints && !operation->is_retry && edges && load_relaxed(record->drained_at) == edges &&
+                 fd_record_is_trusted(record, POLLIN) && load_relaxed(record->is_tcp);
+    operation->is_retry = true;
     if (skips) {
-        errand->rests_on_hint = true;
-        errand->skipped_at = edges;
+        operation->rests_on_hint = true;
+        operation->skipped_at = edges;
         return -EAGAIN;
     }
-    ssize_t result = attempt_transfer(fd, errand);
-    if (errand->skipped_at == edges && result != -EAGAIN) POKE(record->is_tcp, false);
-    errand->skipped_at = 0;
-    POKE(record->drained_at, result > 0 && (size_t)result < errand->transfer.buffers->iov_len ? edges : 0);
+    ssize_t result = attempt_transfer(fd, operation);
+    if (operation->skipped_at == edges && result != -EAGAIN) store_relaxed(record->is_tcp, false);
+    operation->skipped_at = 0;
+    store_relaxed(record->drained_at, result > 0 && (size_t)result < operation->transfer.buffers->iov_len ? edges : 0);
     return result;
 }
 
-static ssize_t run_errand(struct fd_ref ref, struct errand *errand, int64_t deadline)
+static ssize_t run_operation(struct fd_ref ref, struct operation *operation, int64_t deadline)
 {
-    bool writing = errand->transfer.writing;
-    return fd_retry_with_pauses(ref, writing ? POLLOUT : POLLIN, writing ? attempt_transfer : attempt_read, errand,
+    bool writing = operation->transfer.writing;
+    return fd_retry_with_pauses(ref, writing ? POLLOUT : POLLIN, writing ? attempt_transfer : attempt_read, operation,
                                 deadline);
 }
 
@@ -109,18 +109,18 @@ static ssize_t cut_short(int fd, enum direction direction, size_t done, ssize_t 
     struct file_facts facts;
     if (error && error != -EBADF && !wait_was_cut_short((int)error) && !os_file_facts(fd, &facts) &&
         !facts.is_storage) {
-        POKE(fd_record(fd)->kept_for, facts.identity);
-        STORE_RELEASE(fd_record(fd)->kept_error[direction], (int)error);
+        store_relaxed(fd_record(fd)->kept_for, facts.identity);
+        store_release(fd_record(fd)->kept_error[direction], (int)error);
     }
     return (ssize_t)done;
 }
 
 static int take_kept_error(int fd, struct fd_record *record, enum direction direction)
 {
-    if (LIKELY(!PEEK(record->kept_error[direction]))) return 0;
+    if (LIKELY(!load_relaxed(record->kept_error[direction]))) return 0;
     int error = atomic_exchange(&record->kept_error[direction], 0);
     struct file_facts facts;
-    return !os_file_facts(fd, &facts) && facts.identity == PEEK(record->kept_for) ? error : 0;
+    return !os_file_facts(fd, &facts) && facts.identity == load_relaxed(record->kept_for) ? error : 0;
 }
 
 static ssize_t transfer_some(struct fd_ref ref, struct transfer transfer, int64_t deadline)
@@ -133,12 +133,12 @@ static ssize_t transfer_some(struct fd_ref ref, struct transfer transfer, int64_
     if (result) return result;
     if (transfer.writing) order_release(FD_ORDER_KEY);
     /* Only a socket's own call sends an empty datagram. */
-    struct errand errand = {transfer, record, .uses_hints = deadline > CEDE_NOWAIT && transfer.buffers->iov_len};
-    result = run_errand(ref, &errand, deadline);
+    struct operation operation = {transfer, record, .uses_hints = deadline > CEDE_NOWAIT && transfer.buffers->iov_len};
+    result = run_operation(ref, &operation, deadline);
     /* The poller may be behind, or the file be another, even one that cannot be polled. */
-    if (errand.rests_on_hint && (result == -ETIMEDOUT || result == -EPERM)) {
-        errand.uses_hints = false;
-        result = run_errand(ref, &errand, deadline);
+    if (operation.rests_on_hint && (result == -ETIMEDOUT || result == -EPERM)) {
+        operation.uses_hints = false;
+        result = run_operation(ref, &operation, deadline);
     }
     if (!transfer.writing && result >= 0) order_acquire(FD_ORDER_KEY);
     return result;

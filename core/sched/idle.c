@@ -1,103 +1,56 @@
-/* Ms that have no P. One whose task is queued with it waits to be given a P. A free one is either a watcher, which
- * waits for timers and fds and runs what they wake, or a spare, which sleeps until it is called.
- *
- * The watcher finds a P and runs the woken task itself, so a wake-up costs one wake of a thread, not two. There are
- * two, so that one is left when the other does that. */
-#include "core/base/settings.h"
+/* A free M either waits in the netpoller for timers and fds, or sleeps as a spare until it is called. The one in the
+ * netpoller finds a P and runs the woken task itself, so a wake-up costs one wake of a thread, not two. */
+#include "core/sched/idle.h"
+
+#include "core/sched/dispatch.h"
 #include "core/sched/netpoll.h"
-#include "core/sched/preemption.h"
+#include "core/sched/ready.h"
+#include "core/sched/retake.h"
+#include "core/sched/tracing.h"
 
 #define SPARE_LIFETIME (250 * CEDE_MS)
-
-void m_set_free(struct m *m)
-{
-    ASSERT_SCHED_LOCKED();
-    m->is_free = true;
-    sched.free_ms++;
-}
-
-void m_wake(struct m *m)
-{
-    ASSERT_SCHED_LOCKED();
-    m->asleep = false;
-    m->next_to_wake = sched.to_wake;
-    sched.to_wake = m;
-}
 
 /* False at the deadline. */
 static bool await_wakeup(struct m *m, int64_t deadline)
 {
-    while (!LOAD_ACQUIRE(m->wakeup))
+    while (!load_acquire(m->wakeup))
         if (!os_futex_wait(&m->wakeup, false, deadline)) return false;
-    POKE(m->wakeup, false);
+    store_relaxed(m->wakeup, false);
     return true;
 }
 
-void m_await_gift(struct m *m)
+void m_await_resumption(struct m *m)
 {
-    if (PEEK(m->p)) {
+    signal_mask mask = SIGNALS_ALL;
+    for (bool first = true; m->state == M_WITHOUT_P; first = false) {
+        m_set_state(m, M_QUEUED);
+        store_relaxed(m->is_waking, true);
         sched_unlock();
-        return;
-    }
-    signal_mask mask = os_signals_set(SIGNALS_ALL); /* no handler of the program's runs without a P */
-    for (;;) {
-        m->asleep = !PEEK(m->p);
-        bool must_sleep = m->asleep;
-        POKE(m->at_the_door, must_sleep);
-        sched_unlock();
-        if (!must_sleep) break;
+        if (first) mask = os_signals_set(SIGNALS_ALL); /* no handler of the program's runs without a P */
         await_wakeup(m, CEDE_FOREVER);
-        if (m->steered) os_thread_unsteer(&m->own_cpus);
-        m->steered = false;
-        /* The kernel may have been slow to run this thread, and the P been borrowed meanwhile. */
+        /* The kernel may have been slow to run this thread, and the P been retaken meanwhile. */
         race_point();
-        POKE(m->at_the_door, false);
+        store_relaxed(m->is_waking, false);
         fence_light();
-        if (!(LOAD_ACQUIRE(m->notice) & NOTICE_P_IN_DOUBT)) break;
+        if (!(load_acquire(m->preempt_flags) & PREEMPT_P_IN_DOUBT)) goto resumed;
         sched_lock();
     }
+    atomic_fetch_and(&m->preempt_flags, ~PREEMPT_P_IN_DOUBT); /* a taker that is at its fence backs off */
+    sched_unlock();
+resumed:
     if (mask != SIGNALS_ALL) os_signals_set(mask);
-}
-
-bool m_call_spare(void)
-{
-    struct m *m = LIST_FIRST(&sched.spare);
-    if (!m) return false;
-    LIST_REMOVE(m, link);
-    m_wake(m);
-    return true;
-}
-
-void m_call_one(void)
-{
-    ASSERT_SCHED_LOCKED();
-    if (!m_call_spare() && sched.watchers) sched.ring_watcher = true;
-    sched.wake_spawner |= spawner_has_work();
-}
-
-void m_report_limit(void)
-{
-    if (sched.cannot_create_ms) return; /* the spawner says why */
-    REPORT_ONCE("tasks wait for a thread: the limit of %d is reached; raise CEDE_MAXTHREADS", settings.max_threads);
-}
-
-bool m_can_be_had(void)
-{
-    if (sched.free_ms - (sched.creating_thread != 0) > sched.unmanned_count) return true;
-    return (sched.ms < settings.max_threads || sched.creating_thread) && !sched.cannot_create_ms;
+    meter_resume(&m->meter, os_now());
 }
 
 /* Drops the lock meanwhile. Says whether the M was called. */
 static bool sleep_as_spare(struct m *m, int64_t duration)
 {
-    LIST_INSERT_HEAD(&sched.spare, m, link);
-    m->asleep = true;
+    m_set_state(m, M_SPARE);
     sched_unlock();
     bool woken = await_wakeup(m, os_now() + duration);
     sched_lock();
-    if (m->asleep) {
-        m->asleep = false;
-        LIST_REMOVE(m, link);
+    if (m->state == M_SPARE) {
+        m_set_state(m, M_SEARCHING);
         return false;
     }
     if (!woken) { /* the call is on its way */
@@ -108,55 +61,64 @@ static bool sleep_as_spare(struct m *m, int64_t duration)
     return true;
 }
 
-static struct p *nap(struct m *m)
+/* See steal.c. Afterwards a P takes over the M's part as a searcher, or else sched_unlock finds that none is idle. */
+static void nap(struct m *m)
 {
     sleep_as_spare(m, m->nap);
     sched.napper = NULL;
-    struct p *p = sched.unmanned ? NULL : p_take_idle();
-    if (p) {
-        p->spinning = true; /* it goes on counting as searching */
-    } else {
-        atomic_fetch_sub(&sched.searching, 1);
-        m->nap = 0;
-    }
-    return p;
+    atomic_fetch_sub(&sched.searching, 1);
+    if (p_count(P_NEEDS_M) || !p_count(P_IDLE)) m->nap = 0;
+    p_start_spinner();
 }
 
-/* Sets *needless if every P is busy switching tasks. Those see to their own timers, and sysmon to the rest. */
-static struct p *watch(bool *needless)
+static void poll_once(struct m *m)
 {
     struct task_list woken = {0};
-    BUMP(sched.watchers, 1);
+    m_set_state(m, M_POLLING);
     sched_unlock();
-    watch_collect(true, &woken);
+    netpoll(true, &woken);
     race_point();
+    int64_t now = os_now();
     sched_lock();
-    BUMP(sched.watchers, -1);
-    sched_add_woken(&woken);
-    if (sched.unmanned || sched_spinners()) return NULL;
-    struct p *p = sched.woken.head ? p_take_idle() : NULL;
-    if (!p && !sched.idle) p = preempt_take_marked(os_now());
-    if (!p && sched.woken.head) p = preempt_borrow(os_now());
-    *needless = !p && !sched.idle;
-    return p;
+    m_set_state(m, M_SEARCHING);
+    sched.poller_is_called = false;
+    if (TRACING) trace_wakes(NULL, &woken);
+    ready_add(&woken, now);
+    if (p_count(P_NEEDS_M) || sched_spinners()) {
+        retake_for_urgent(now);
+    } else if (p_count(P_IDLE)) {
+        p_dispatch(p_first(P_IDLE), now);
+    } else {
+        FOR_EACH_P (p)
+            if (retake_from_marked_call(p, now)) return;
+        retake_for_urgent(now);
+    }
 }
 
 bool m_await_p(struct m *m)
 {
     sched_lock();
-    struct p *p = sched.napper == m ? nap(m) : NULL;
-    for (bool needless = false; !p && !(p = p_take_unmanned());) {
-        if (sched.watchers < WATCHERS_MOST && !needless) {
-            p = watch(&needless);
-        } else if (sleep_as_spare(m, SPARE_LIFETIME) || sched.free_ms - sched.unmanned_count <= WATCHERS_MOST) {
-            needless = false;
+    if (m->state == M_STARTING) {
+        m_set_state(m, M_SEARCHING);
+        sched.creation_is_stuck = false;
+    }
+
+    if (sched.napper == m) nap(m);
+    for (bool should_poll = true; !p_count(P_NEEDS_M);) {
+        if (should_poll && m_count(M_POLLING) < POLLERS_MAX) {
+            poll_once(m);
+            /* Ps that are all busy switching tasks see to their own timers, and sysmon to the rest. */
+            should_poll = p_count(P_IDLE) || sched_spinners();
+        } else if (sleep_as_spare(m, SPARE_LIFETIME) || p_count(P_NEEDS_M) || m_count_free() <= POLLERS_MAX) {
+            should_poll = true;
         } else {
             sched_unlock();
             return false;
         }
     }
-    p_attach(p, m);
-    if (sched.unmanned) m_call_one(); /* two rings may have woken only this one */
+    int64_t now = os_now();
+    p_attach(p_first(P_NEEDS_M), m, now);
     sched_unlock();
+    meter_resume(&m->meter, now);
     return true;
 }

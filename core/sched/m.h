@@ -1,21 +1,38 @@
 /* An M: one of the threads that run tasks. */
 #pragma once
 
+#include "core/base/lock.h"
+#include "core/sched/meter.h"
 #include "core/sched/task.h"
 
-/* Why an M's task should look up when it next enters the runtime. */
-enum notice {
-    NOTICE_P_IN_DOUBT = 1, /* the P may have been taken; the answer is under the scheduler's lock */
-    NOTICE_GIVE_WAY = 2,   /* at a yield point, if asked_turn is still the turn */
-    NOTICE_AT_ANY_CALL = 4 /* and at any other call, keeping the thread */
+/* Changed under the scheduler's lock. */
+enum m_state {
+    M_UNUSED,    /* the record has no thread */
+    M_STARTING,  /* its thread is being created, which may wait for a lock that a queued task holds */
+    M_SEARCHING, /* free, and on its way to take a P that needs an M */
+    M_POLLING,   /* free, in the netpoller */
+    M_SPARE,     /* free, and asleep until it is called */
+    M_RUNNING,   /* it has a P */
+    M_WITHOUT_P, /* it has a task but no P, and runs on or is blocked */
+    M_QUEUED,    /* it sleeps until its queued task is given a P */
+    M_STATES
 };
+
+/* Why an M's task must take the slow path when it next enters the runtime. */
+enum preempt_flag {
+    PREEMPT_P_IN_DOUBT = 1, /* the P may have been retaken; the answer is under the scheduler's lock */
+    PREEMPT_GIVE_WAY = 2,   /* at a yield point, if asked_schedtick is still the schedtick */
+    PREEMPT_AT_ANY_CALL = 4 /* and at any other call, keeping the thread */
+};
+
+enum { CPU_TIMER_NONE = -1, CPU_TIMER_NO_THREAD = INT32_MIN };
 
 /* Ms are never unmapped, so sysmon may read a stale one. */
 struct m {
-    struct p *_Atomic p; /* null while its task is adrift or queued, and while it is free */
+    struct p *_Atomic p;
     struct task *_Atomic task;
-    _Atomic uint64_t turn; /* changes whenever `task` does, just after it, and whenever the task gives way */
-    atomic_uint notice;
+    _Atomic uint64_t schedtick; /* changes whenever `task` does, just after it, and whenever the task gives way */
+    atomic_uint preempt_flags;
     ptrdiff_t exceptions_offset; /* of C++'s thread-local record; 0 without C++ */
     void *_Atomic scheduler_sp;
 
@@ -24,68 +41,64 @@ struct m {
     struct fiber *dead_fiber;
     bool must_end;
 
+    struct meter meter;
+
     /* Preemption; see preempt/request.c. */
-    _Atomic uint64_t asked_turn;
+    _Atomic uint64_t asked_schedtick;
     atomic_uint gate;
     atomic_bool signal_sent;
     atomic_bool put_off;
-    atomic_bool at_the_door; /* it slept for a P, and will look at its notice before it uses one */
+    /* Set from the futex sleep until the M rechecks its preempt flags; meanwhile its P may be retaken. */
+    atomic_bool is_waking;
     _Atomic uint64_t blocking_calls;
-    uint64_t urged_turn;
-    int64_t urged_at_cpu_time;
-    atomic_int urge_timer; /* negative until it has one */
+    uint64_t signalled_schedtick;
+    int64_t signalled_at_cpu_time;
+    struct lock cpu_timer_lock;
+    atomic_int cpu_timer; /* negative while it has none */
 
     struct hog_watch {
-        uint64_t turn;
+        uint64_t schedtick;
         int64_t since;
         bool looked_at;
     } hog;                 /* the reporter's */
-    struct m *next_record; /* in sched.m_records */
-    int tid;               /* 0 while the record is unused */
+    struct m *next_record; /* in m_records */
+    int tid;               /* 0 while the record has no thread */
     struct span signal_stack, storage;
-    int64_t nap; /* how long to leave brisk Ps alone; 0 if it saw none */
-    struct checked_context checked;
+    int64_t nap; /* how long to leave Ps that switch fast alone; 0 if it saw none */
+    struct sanitizer_context sanitizer;
 
     /* Under the scheduler's lock. */
-    bool is_free; /* it has neither a P nor a task */
-    bool asleep;
+    enum m_state state;
+    int64_t billed;     /* its thread's CPU time, as far as the policy has been told of it */
     LIST_ENTRY(m) link; /* among the spare Ms, or the unused records */
     struct m *next_to_wake;
     atomic_uint wakeup;
-
-    /* Set by whoever wakes it; see sched_unlock. */
-    bool steered;
-    struct cpu_mask own_cpus;
 } OWN_CACHE_LINE;
 
-/* ---- thread.c, idle.c, spawner.c ---- */
+/* Every record that there has ever been. It may be walked without a lock. */
+extern struct m *_Atomic m_records;
 
-void *m_main(void *m);
+/* How many Ms are in the state. Without the scheduler's lock, the answer is only a hint. */
+int m_count(enum m_state state);
 
-/* Under the scheduler's lock. */
-void m_set_free(struct m *m);
-void m_wake(struct m *m);
-bool m_can_be_had(void);
-void m_report_limit(void);
-void m_call_one(void);
-bool m_call_spare(void);
+/* Spawner only, without the scheduler's lock: makes sure that there is an unused record. False when out of memory. */
+bool m_reserve(void);
 
-/* Strikes a free M off the count and puts its record by for reuse. Its thread must not touch it afterwards. */
-void m_retire(struct m *m);
+/* The rest need the scheduler's lock. */
 
-/* A record for a new M, counted as free; null when out of memory. */
+/* Checks the change, and keeps the counts and lists. An M that is taken out of a sleep is woken by sched_unlock. */
+void m_set_state(struct m *m, enum m_state state);
+
+/* Takes the reserved record, as M_STARTING. */
 struct m *m_new(void);
 
-/* Drops the scheduler's lock, and sleeps with every signal blocked until the M has been given a P. */
-void m_await_gift(struct m *m);
+int m_count_all(void);
 
-/* Waits as a free M, with every signal blocked, until it has a P. False if the thread should end instead. */
-bool m_await_p(struct m *m);
+/* Those that have started, and have neither a P nor a task. */
+int m_count_free(void);
 
-enum { WATCHERS_MOST = 2 };
+/* Whether one more P could count on getting an M soon. */
+bool m_can_be_had(void);
 
-int spawner_start(size_t tls_size);
-void spawner_wake(void);
-
-/* Under the scheduler's lock. */
-bool spawner_has_work(void);
+/* Wakes a spare M, if there is one. */
+bool m_call_spare(void);

@@ -1,15 +1,22 @@
-/* How many Ps there are: the user's choice, or else what the affinity and the cgroup's limit allow. */
+#include "core/sched/maxprocs.h"
 #include "core/base/settings.h"
 #include "core/sched/enter.h"
+#include "core/sched/tracing.h"
 #include "platform/cgroup.h"
 
 #define FOLLOW_PERIOD CEDE_SEC
 
 static int64_t followed_at;
+static atomic_int procs_source;
+
+int maxprocs_source(void)
+{
+    return load_relaxed(procs_source);
+}
 
 static bool is_users_choice(void)
 {
-    return PEEK(sched.procs_source) >= CEDE_PROCS_FROM_ENVIRONMENT;
+    return load_relaxed(procs_source) >= CEDE_PROCS_FROM_ENVIRONMENT;
 }
 
 static void follow_container(void)
@@ -18,19 +25,21 @@ static void follow_container(void)
     double limit = settings.container_procs ? cgroup_read_cpu("").limit : 0;
     /* At least two: a limit is on time, not on how many threads run at once. */
     if (limit > 0 && limit < cpus) count = (int)min64(cpus, max64(2, (int)limit + (limit > (int)limit)));
+    if (TRACING) trace_prepare(count);
     sched_lock();
     if (!is_users_choice()) {
-        POKE(sched.procs_source, count < cpus ? CEDE_PROCS_FROM_CGROUP : CEDE_PROCS_FROM_AFFINITY);
-        if (count != PEEK(sched.proc_count)) procs_resize(count);
+        store_relaxed(procs_source, count < cpus ? CEDE_PROCS_FROM_CGROUP : CEDE_PROCS_FROM_AFFINITY);
+        if (count != p_count_wanted()) procs_resize(count);
     }
     sched_unlock();
 }
 
 static int set_by_user(int count, int source)
 {
+    if (TRACING) trace_prepare(count);
     sched_lock();
-    int before = PEEK(sched.proc_count);
-    POKE(sched.procs_source, source);
+    int before = p_count_wanted();
+    store_relaxed(procs_source, source);
     procs_resize(count);
     sched_unlock();
     return before;
@@ -56,10 +65,10 @@ int cede_maxprocs(int n)
 {
     if (n < 0 || n > CEDE_MAX_PROCS) return -EINVAL;
     runtime_configure();
-    if (!n) return PEEK(sched.proc_count);
+    if (!n) return p_count_wanted();
     struct task *self = runtime_enter(false);
     int before = set_by_user(n, CEDE_PROCS_FROM_CALL);
-    if (self && p_is_surplus(task_p(self)) && !PEEK(self->off_depth)) {
+    if (self && p_is_surplus(task_p(self)) && !load_relaxed(self->off_depth)) {
         preempt_leave_p(self);
         preempt_regain_p(self);
     }

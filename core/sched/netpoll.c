@@ -1,58 +1,57 @@
-/* What watchers wait on: one poller, which holds the timers' alarm, a bell, and the fds that have been waited for. */
 #include "core/sched/netpoll.h"
-#include "core/io/record.h"
+#include "core/sched/wait.h"
 
 /* Any other key is an fd. */
-#define KEY_ALARM (UINT64_MAX - 1)
-#define KEY_BELL UINT64_MAX
+#define KEY_TIMERS (UINT64_MAX - 1)
+#define KEY_BREAK UINT64_MAX
 
-int watch_poller = -1, watch_bell = -1;
-atomic_bool watch_has_fds;
+int netpoll_fd = -1, netpoll_break_fd = -1;
+netpoll_handler *_Atomic netpoll_on_edge;
 
-int watch_open(void)
+int netpoll_open(void)
 {
-    if (watch_poller >= 0) return 0;
-    int alarm = os_alarm_open(), bell = os_bell_open(), poller = os_poller_open();
-    int error = (int)min64(min64(alarm, bell), min64(poller, 0));
-    if (!error) error = os_poller_watch(poller, alarm, POLLIN, KEY_ALARM);
-    if (!error) error = os_poller_watch(poller, bell, POLLIN, KEY_BELL);
+    if (netpoll_fd >= 0) return 0;
+    int timerfd = os_timerfd_open(), eventfd = os_eventfd_open(), poller = os_poller_open();
+    int error = (int)min64(min64(timerfd, eventfd), min64(poller, 0));
+    if (!error) error = os_poller_watch(poller, timerfd, POLLIN, KEY_TIMERS);
+    if (!error) error = os_poller_watch(poller, eventfd, POLLIN, KEY_BREAK);
     if (error) {
-        os_close(alarm); /* those that failed are negative, and harmless to close */
-        os_close(bell);
+        os_close(timerfd); /* those that failed are negative, and harmless to close */
+        os_close(eventfd);
         os_close(poller);
         return error;
     }
-    timer_alarm.fd = alarm;
-    watch_bell = bell;
-    watch_poller = poller;
+    timers_timerfd.fd = timerfd;
+    netpoll_break_fd = eventfd;
+    netpoll_fd = poller;
     return 0;
 }
 
-void watch_report_closed_fd(void)
+void netpoll_report_closed_fd(void)
 {
     report_fatal("the program has closed a file descriptor of the runtime's");
 }
 
-void watch_ring(void)
+void netpoll_break(void)
 {
-    os_bell_ring(watch_bell);
+    os_eventfd_signal(netpoll_break_fd);
 }
 
 static void collect_fds(bool block, struct task_list *woken)
 {
     struct poll_event events[POLL_BATCH];
-    int count = os_poller_wait(watch_poller, events, block);
-    if (count < 0) watch_report_closed_fd();
+    int count = os_poller_wait(netpoll_fd, events, block);
+    if (count < 0) netpoll_report_closed_fd();
     struct wake_batch batch = {0};
     for (int i = 0; i < count; i++) {
-        if (events[i].key == KEY_BELL && !block && PEEK(sched.watchers)) watch_ring(); /* it was meant for one */
-        if (events[i].key < KEY_ALARM) fd_record_signal(fd_record((int)events[i].key), events[i].events, &batch);
+        if (events[i].key == KEY_BREAK && !block && m_count(M_POLLING)) netpoll_break(); /* it was meant for one */
+        if (events[i].key < KEY_TIMERS) load_acquire(netpoll_on_edge)((int)events[i].key, events[i].events, &batch);
     }
     wake_batch_collect(&batch, woken);
 }
 
-void watch_collect(bool block, struct task_list *woken)
+void netpoll(bool block, struct task_list *woken)
 {
-    if (block || PEEK(watch_has_fds)) collect_fds(block, woken);
-    timers_answer_alarm(os_now(), woken);
+    if (block || netpoll_has_fds()) collect_fds(block, woken);
+    timers_fire_if_expired(os_now(), woken);
 }

@@ -1,19 +1,26 @@
 /* A P: the right to run tasks, with all that a switch or a spawn needs. */
 #pragma once
 
-#include "core/sched/runq.h"
+#include "core/sched/m.h"
+#include "core/sched/policy.h"
+#include "core/sched/task_pool.h"
 #include "core/sched/timer.h"
 #include "core/stack/fiber_pool.h"
 
-/* What is known of the turn that a P is giving. A switch reads no clock, so most turns are timed from when somebody
- * first looked. */
-struct turn {
-    struct m *m;
-    uint64_t number;
-    int64_t began;
-    int64_t displaceable_from;
-    enum { TURN_FRESH, TURN_RESUMED, TURN_FROM_SPENT } origin;
-    bool follows_pull; /* it is the first from a run queue that was empty, and was filled from the shared one */
+/* Changed under the scheduler's lock. Only in the last two may its run queue hold tasks. */
+enum p_state {
+    P_UNUSED, /* past the number of Ps */
+    P_IDLE,
+    P_NEEDS_M, /* the next free M will take it */
+    P_RUNNING,
+    P_STATES
+};
+
+/* Why the P's next switch must take the slow path. */
+enum p_attention {
+    ATTENTION_TIMED = 1,     /* the present run began with a lap of the meter */
+    ATTENTION_TICK = 2,      /* sysmon has ticked */
+    ATTENTION_END_SLICE = 4, /* the policy has other tasks for it */
 };
 
 /* What a P's own polling has brought lately. */
@@ -32,16 +39,17 @@ struct p {
     struct fiber_cache fibers;
     _Atomic uint64_t tasks_started, tasks_ended;
     uint64_t random;
-    unsigned wakes; /* since the last that was timed */
+    unsigned wakes;          /* since the last that was timed */
+    unsigned timed_switches; /* left until the next tick */
     struct trace_ring *trace;
     struct traffic traffic;
 
-    atomic_bool look_around OWN_CACHE_LINE; /* the next pick must consider the shared queues */
+    atomic_uint attention OWN_CACHE_LINE;
     struct m *_Atomic m;
     uint16_t id;
     bool spinning; /* it is counted in sched.searching; its holder writes this */
     _Atomic uint64_t steals;
-    _Atomic uint64_t hurried_call; /* see cede_blocking_begin */
+    _Atomic uint64_t marked_call; /* see cede_blocking_begin */
 
     _Atomic uint64_t delays[CEDE_DELAY_BUCKETS] OWN_CACHE_LINE;
 
@@ -51,53 +59,57 @@ struct p {
     struct timer_heap call_timers;
 
     /* Under the scheduler's lock. */
-    struct p *next OWN_CACHE_LINE; /* among the idle or the unmanned */
-    bool in_use;                   /* false for a surplus P, once it has been given up */
-    struct task *lender;           /* whose turn goes on when the tasks that woke are done */
-    int64_t lent_at;
-    int64_t unmanned_since;
-    struct turn turn;
+    enum p_state state OWN_CACHE_LINE;
+    LIST_ENTRY(p) link; /* among the Ps of that state */
+    bool is_being_retaken;
+    struct slice slice;
+    /* A switch takes no lock, so a run is timed from when somebody first sees its schedtick. */
+    struct run run;
+    uint64_t run_schedtick;
 };
 
 extern struct p procs[CEDE_MAX_PROCS];
 
-/* ---- events.c; by the P's holder, in the scheduler. Tasks that wake join the P's queue. ---- */
+struct p_counts {
+    atomic_int in_state[P_STATES];
+    atomic_int wanted; /* the number of Ps */
+    atomic_int ever;   /* procs[] beyond this have never been used */
+};
 
-void p_fire_timers(struct p *p, int64_t now);
+extern HIDDEN struct p_counts p_counts;
 
-/* Says whether it woke a task. */
-bool p_poll(struct p *p);
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared
+#define FOR_EACH_P(p) for (struct p *p = procs, *end_##p = procs + load_acquire(p_counts.ever); p < end_##p; p++)
 
-/* For a P with nothing to do. Where events come thick and fast, it lets some gather instead of waking for each. */
-bool p_poll_after_gathering(struct p *p);
+static inline int p_count(enum p_state state)
+{
+    return load_relaxed(p_counts.in_state[state]);
+}
 
-/* ---- procs.c: who holds each P. All under the scheduler's lock. ---- */
+static inline int p_count_wanted(void)
+{
+    return load_relaxed(p_counts.wanted);
+}
+
+static inline bool p_is_surplus(const struct p *p)
+{
+    return p->id >= p_count_wanted();
+}
+
+static inline void p_call_attention(struct p *p, enum p_attention attention)
+{
+    if (!(load_relaxed(p->attention) & attention)) atomic_fetch_or(&p->attention, attention);
+}
+
+/* By the P's holder, for a task that has been ready to run since then. */
+void p_note_delay(struct p *p, int64_t ready_at, unsigned weight);
+
+/* The rest need the scheduler's lock. */
+
+/* Checks the change, and keeps the counts and lists. */
+void p_set_state(struct p *p, enum p_state state);
+
+/* The P that came into the state last, or null. */
+struct p *p_first(enum p_state state);
 
 void procs_resize(int count);
-void p_attach(struct p *p, struct m *m);
-
-/* Parts the P from its M, and moves its run queue to the shared ones. */
-void p_detach(struct p *p);
-
-void p_spill(struct p *p);
-void p_make_idle(struct p *p);
-void p_stop_spinning(struct p *p);
-
-/* Null if there is none. */
-struct p *p_take_idle(void);
-struct p *p_take_unmanned(void);
-
-/* Finds a use for a P that has no M: a task that has a thread, a free M, or the idle list. */
-void p_dispatch(struct p *p, int64_t now);
-
-/* Hands the P to a task that was taken from a queue with its thread. */
-void p_give(struct p *p, struct task *task);
-
-/* Gives unmanned Ps that have waited too long for a free M to tasks that have a thread. */
-void procs_reassign_unmanned(int64_t now);
-
-/* Sets an idle P searching, or at the thread limit gives it to a task that has a thread. Says whether it could. */
-bool procs_wake_one(void);
-
-/* Finds a P for the tasks in sched.woken: one that is idle, or else one that is computing. */
-void procs_serve_woken(void);

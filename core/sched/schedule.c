@@ -1,140 +1,114 @@
-/* The scheduler proper. It runs on the M's own stack whenever a task cannot simply switch to the next. */
+#include "core/sched/schedule.h"
+
+#include "core/sched/admission.h"
+#include "core/sched/dispatch.h"
+#include "core/sched/events.h"
+#include "core/sched/ready.h"
+#include "core/sched/steal.h"
 #include "core/sched/switch.h"
-#include "core/sched/turns.h"
+#include "core/stack/guard.h"
+#include "core/stack/pack.h"
 
 #define GUARD_RETRY CEDE_MS
 
-static void give_up_p(struct m *m, int64_t now)
-{
-    struct p *p = PEEK(m->p);
-    sched_lock();
-    p_detach(p);
-    m_set_free(m);
-    p_dispatch(p, now);
-    sched_unlock();
-}
+/* After each tick this many runs are timed one by one. If more follow, the next tick samples them. */
+enum { TIMED_SWITCHES = 32 };
 
-/* Returns a task; or fills the P's run queue; or hands the P to a task that has its own thread. */
-static struct task *take_from_shared_queues(struct m *m, int64_t now)
-{
-    struct p *p = PEEK(m->p);
-    sched_lock();
-    enum source source = turns_choose(p, now);
-    struct task *task = source ? turns_take(p, source, now) : NULL;
-    if (task && task->keeps_thread) {
-        p_detach(p);
-        m_set_free(m);
-        p_give(p, task);
-        task = NULL;
-    }
-    sched_unlock();
-    return task;
-}
-
+/* Null if the run queue is empty, or the M has lost its P. */
 static struct task *find_queued(struct m *m)
 {
-    struct p *p = PEEK(m->p);
-    bool look_around = PEEK(p->look_around), shared = PEEK(sched.waiting);
-    int64_t now = shared || look_around || timers_pending(p) ? os_now() : 0;
-    if (p_is_surplus(p)) {
-        give_up_p(m, os_now());
-        return NULL;
+    struct p *p = load_relaxed(m->p);
+    int64_t now = os_now();
+    meter_lap(&m->meter, m->tid, true, now);
+    if (load_relaxed(p->attention) & ATTENTION_TICK) {
+        atomic_fetch_and(&p->attention, ~ATTENTION_TICK);
+        p->timed_switches = TIMED_SWITCHES;
+        runq_tick(&p->runq);
     }
-    if (look_around) {
-        lock_acquire(&p->runq.lock);
-        runq_level(&p->runq);
-        lock_release(&p->runq.lock);
-    }
+    if (!runq_length(&p->runq)) p->slice.waiting_since = now;
     p_fire_timers(p, now);
-    struct task *task = shared ? take_from_shared_queues(m, now) : NULL;
-    if (!PEEK(m->p)) return NULL;
-    if (look_around) POKE(p->look_around, false);
-    return task ? task : runq_pop(&p->runq, NULL);
+    bool must_end = (load_relaxed(p->attention) & ATTENTION_END_SLICE) || !p->slice.lane;
+    struct task *task = must_end ? NULL : runq_pop(&p->runq, NULL);
+    if (!task && (must_end || load_relaxed(sched.waiting) || p->slice.lane != LANE_FRESH)) {
+        sched_lock();
+        p_next_slice(p, now);
+        sched_unlock();
+        if (!load_relaxed(m->p)) return NULL;
+        task = runq_pop(&p->runq, NULL);
+    }
+    if (task && p->slice.ends_at <= now) p_call_attention(p, ATTENTION_END_SLICE);
+    return task;
 }
 
 /* Gives up the P unless there is work after all. */
 static void go_idle(struct m *m)
 {
-    struct p *p = PEEK(m->p);
+    struct p *p = load_relaxed(m->p);
+    fiber_cache_shrink(&p->fibers, list_count(&sched.held) ? 0 : FIBER_CACHE_WHEN_IDLE);
+    int64_t now = os_now();
     sched_lock();
-    if (PEEK(sched.waiting)) {
-        sched_unlock();
-        return;
-    }
     if (m->nap && !sched.napper) {
         sched.napper = m;
         atomic_fetch_add(&sched.searching, 1);
     }
-    p_detach(p);
+    p_end_slice(p, now);
+    p_detach(p, M_SEARCHING);
     p_make_idle(p);
-    /* A push that found this P still searching woke nobody. */
-    race_point();
-    if (!PEEK(sched.searching) && steal_any_queued() && (p = p_take_idle()))
-        p_attach(p, m);
-    else
-        m_set_free(m);
     sched_unlock();
+}
+
+/* While this P was spinning, new work woke nobody. */
+static void pass_search_on(struct p *p)
+{
+    bool was_spinning = p->spinning;
+    p_stop_spinning(p);
+    if (!p_count(P_IDLE)) return;
+    if (was_spinning && atomic_load(&sched.waiting))
+        ready_wake_idle_p_slowly();
+    else if (runq_length(&p->runq) || (was_spinning && steal_any_queued()))
+        ready_wake_idle_p();
 }
 
 /* Null if the M has lost its P. */
 static struct task *find_task(struct m *m)
 {
-    while (PEEK(m->p)) {
+    for (struct p *p; (p = load_relaxed(m->p));) {
+
         struct task *task = find_queued(m);
-        struct p *p = PEEK(m->p);
         if (task) {
-            bool was_spinning = p->spinning;
-            p_stop_spinning(p);
             m->nap = 0;
-            if (PEEK(sched.idle_count) &&
-                (PEEK(sched.waiting) || runq_length(&p->runq) || (was_spinning && steal_any_queued())))
-                sched_wake_helper();
+            pass_search_on(p);
+            p_call_attention(p, ATTENTION_TIMED);
             return task;
         }
-        if (p && !p_poll(p) && !p_poll_after_gathering(p) && !steal_work(m)) go_idle(m);
+        if (load_relaxed(m->p) && !p_poll(p) && !p_poll_after_gathering(p) && !steal_work(m)) go_idle(m);
     }
     return NULL;
 }
 
-/* False if the task has been held back instead. */
-static bool give_fiber(struct p *p, struct task *task)
-{
-    if (PEEK(sched.admission_is_closed)) {
-        sched_lock();
-        bool admitted = admission_check(task);
-        sched_unlock();
-        if (!admitted) return false;
-    }
-    struct fiber *fiber = fiber_obtain(&p->fibers, task->stack_class);
-    if (fiber) {
-        task_bind(task, fiber, PEEK(p->m));
-        return true;
-    }
-    sched_lock();
-    admission_hold_for_stack(task, os_now());
-    sched_unlock();
-    return false;
-}
-
 static void run(struct m *m, struct task *task)
 {
-    struct p *p = PEEK(m->p);
-    if (!task->started && !give_fiber(p, task)) return;
+    struct p *p = load_relaxed(m->p);
+    if (!task_has_started(task)) {
+        struct fiber *fiber = admission_start(p, task);
+        if (!fiber) return;
+        task_bind(task, fiber, m);
+    }
     struct fiber *fiber = task->fiber;
     void *sp;
     for (unsigned steps = 0; !(sp = fiber_claim(fiber));) spin_step(&steps);
     race_point();
-    if (PEEK(fiber->packed)) pack_restore(fiber);
-    if (!PEEK(fiber->guarded) && !guard_lend(fiber)) {
+    if (load_relaxed(fiber->packed)) pack_restore(fiber);
+    if (!load_relaxed(fiber->guarded) && !guard_lend(fiber)) {
         REPORT_ONCE("tasks wait for a stack guard: the process has run out of mappings; raise vm.max_map_count");
-        STORE_RELEASE(fiber->sp, sp);
-        runq_push(&p->runq, &p->runq.ready, task);
+        store_release(fiber->sp, sp);
+        runq_push(&p->runq, &p->runq.tasks, task);
         thread_pause(GUARD_RETRY);
         return;
     }
     m_set_task(m, task);
-    if (UNLIKELY(checkers))
-        checkers_switch_to_task(m, fiber, sp);
+    if (UNLIKELY(sanitizers))
+        sanitizers_switch_to_task(m, fiber, sp);
     else
         cpu_switch(&m->scheduler_sp, sp);
 }

@@ -1,11 +1,14 @@
-/* The spawner creates every M, and keeps one ahead of need. Creating a thread takes malloc's and the loader's locks,
- * which a queued thread may hold, so neither sysmon nor an M with a P may do it. It also means that no M inherits
- * what a task changed on its thread. Between times the spawner trims the stack pools, and writes what others may not.
- */
+/* Creating a thread takes malloc's and the loader's locks, which a queued thread may hold, so neither sysmon nor an M
+ * with a P may do it. It also means that no M inherits what a task changed on its thread. */
+#include "core/sched/spawner.h"
+
 #include <string.h>
 
+#include "core/base/chores.h"
 #include "core/base/settings.h"
-#include "core/diag/diag.h"
+#include "core/sched/observers.h"
+#include "core/sched/sched.h"
+#include "core/sched/thread.h"
 
 #define RETRY (20 * CEDE_MS)
 /* For the scheduler, the program's signal handlers while it runs, and thread-local destructors. */
@@ -13,58 +16,64 @@
 
 enum { MANY_QUEUED = 4 };
 
-static atomic_uint calls;
 static size_t m_stack_size;
+static atomic_int thread_id;
+static bool is_called = true; /* under the scheduler's lock; it looks once as it starts */
 
-bool spawner_has_work(void)
+int spawner_thread(void)
 {
-    /* Where queued threads may hold up the next creation, one more is kept, for tasks that wake meanwhile. */
-    int wanted = sched.unmanned_count + 1 + (sched.queued_threads >= MANY_QUEUED);
-    return sched.free_ms < wanted && sched.ms < settings.max_threads && !sched.cannot_create_ms;
+    return load_relaxed(thread_id);
 }
 
-void spawner_wake(void)
+static bool more_ms_are_wanted(void)
 {
-    atomic_fetch_add(&calls, 1);
-    os_futex_wake(&calls);
+    /* One is kept ahead of need. So is a second while an idle P may need it, or queued threads may hold up creation. */
+    int wanted = p_count(P_NEEDS_M) + 1 + (p_count(P_IDLE) > 1 || sched.policy.threads >= MANY_QUEUED);
+    return m_count_free() + m_count(M_STARTING) < wanted && m_count_all() < settings.max_threads;
 }
 
-/* Says whether it must try again later. */
-static bool create_needed_ms(void)
+bool spawner_must_be_woken(void)
 {
-    sched_lock();
-    bool failed_before = sched.cannot_create_ms;
-    sched.cannot_create_ms = false;
-    int error = 0;
-    while (!error && spawner_has_work()) {
-        sched.cannot_create_ms = failed_before; /* until this try shows otherwise */
-        struct m *m = m_new();
-        sched.creating_thread = os_thread_id();
-        sched.creating_since = os_now();
+    if (is_called) return false;
+    is_called = more_ms_are_wanted();
+    if (!is_called && !m_count(M_STARTING)) sched.creation_is_stuck = false;
+    return is_called;
+}
+
+/* False if it must try again later. */
+static bool create_wanted_ms(void)
+{
+    for (;;) {
+        int error = m_reserve() ? 0 : -ENOMEM;
+        sched_lock();
+        bool wanted = is_called = more_ms_are_wanted();
+        struct m *m = wanted && !error ? m_new() : NULL;
+        if (!wanted) sched.creation_failed = false;
+        sched.has_changed = true;
         sched_unlock();
-        error = m ? os_thread_start(m_main, m, m_stack_size) : -ENOMEM;
+        if (!wanted) return true;
+        if (m) error = os_thread_start(m_main, m, m_stack_size);
         if (error) REPORT_ONCE("tasks wait for a thread: cannot create another (%s)", strerrordesc_np(-error));
         sched_lock();
-        sched.creating_thread = 0;
-        sched.cannot_create_ms = failed_before = error;
-        if (error && m) m_retire(m);
+        sched.creation_failed = error;
+        sched.has_changed = true;
+        if (error && m) m_set_state(m, M_UNUSED);
+        sched_unlock();
+        if (error) return false;
     }
-    /* While a creation seemed stuck, work may have been queued that woke nobody; and sysmon may be asleep. */
-    if (PEEK(sched.waiting) && !sched.unmanned && !PEEK(sched.searching)) procs_wake_one();
-    sched_unlock();
-    return error;
 }
 
 static void *spawner_main(void *unused)
 {
     os_thread_name("cede-spawner");
+    store_relaxed(thread_id, os_thread_id());
     for (;;) {
-        unsigned seen = atomic_load(&calls);
-        bool must_retry = create_needed_ms();
-        report_write_posted();
-        deadlock_report_if_found();
+        unsigned wakes = chores_count_wakes();
+        bool is_done = create_wanted_ms();
+        is_done &= report_write_posted();
+        observers.do_chores();
         int64_t now = os_now();
-        os_futex_wait(&calls, seen, min64(fibers_trim(now), must_retry ? now + RETRY : CEDE_FOREVER));
+        chores_sleep(wakes, min64(fibers_trim(now), is_done ? CEDE_FOREVER : now + RETRY));
     }
     return unused;
 }

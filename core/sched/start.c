@@ -1,10 +1,15 @@
-/* Starting the runtime at first use. */
 #include <pthread.h>
 
 #include "core/base/settings.h"
-#include "core/diag/diag.h"
 #include "core/sched/enter.h"
+#include "core/sched/maxprocs.h"
 #include "core/sched/netpoll.h"
+#include "core/sched/observers.h"
+#include "core/sched/sanitized_switch.h"
+#include "core/sched/spawner.h"
+#include "core/sched/start.h"
+
+struct observers observers;
 
 static atomic_bool started;
 
@@ -12,10 +17,12 @@ static void configure(void)
 {
     int saved_errno = errno;
     settings_load();
-    checkers_find();
+    sanitizers_find();
+    sanitizers_watch_exit();
     stacks_init();
-    POKE(sched.coarse_now, os_now());
-    sched.tick = os_tick();
+    store_relaxed(coarse_now, os_now());
+    sched.policy_settings.tick = os_tick();
+    sched.policy_settings.slice = settings.slice;
     sched.errno_offset = cpu_tls_offset(&errno);
     maxprocs_init();
     errno = saved_errno;
@@ -25,7 +32,7 @@ void runtime_configure(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (task_current()) return;
-    if (sched.forked) runtime_refuse_after_fork();
+    if (process_is_forked) runtime_refuse_after_fork();
     pthread_once(&once, configure);
 }
 
@@ -36,7 +43,7 @@ void runtime_refuse_after_fork(void)
 
 static void mark_forked(void)
 {
-    sched.forked = true;
+    process_is_forked = true;
     cpu_set_self(NULL);
 }
 
@@ -50,8 +57,8 @@ static int start_threads(size_t tls_size)
     signal_mask mask = os_signals_set(SIGNALS_ALL);
     os_signals_set(mask);
     sched.task_mask = mask & ~SIGNAL_BIT(SIGURG);
-    int error = watch_open();
-    if (!error) diag_start(tls_size);
+    int error = netpoll_open();
+    if (!error) observers.start(tls_size);
     if (!error) error = preempt_start(tls_size);
     return error ? error : spawner_start(tls_size);
 }
@@ -66,9 +73,9 @@ int runtime_start(void)
     os_module_pin();
     preempt_prepare();
     size_t tls_size = os_modules_tls_size();
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_START);
     int error = runtime_is_started() ? 0 : start_threads(tls_size);
-    STORE_RELEASE(started, !error);
+    store_release(started, !error);
     lock_release(&lock);
     errno = saved_errno;
     return error;
@@ -76,5 +83,5 @@ int runtime_start(void)
 
 bool runtime_is_started(void)
 {
-    return LOAD_ACQUIRE(started);
+    return load_acquire(started);
 }

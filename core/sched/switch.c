@@ -1,10 +1,36 @@
 /* Suspending a task, with the thread state that travels with it. */
-#include "core/sched/switch.h"
 
+#include "core/sched/switch.h"
 #include "core/sched/enter.h"
+#include "core/sched/wait.h"
 
 /* The Itanium ABI's __cxa_eh_globals: the stack of caught exceptions, and the count of uncaught ones. */
 enum { CAUGHT = 0, UNCAUGHT = sizeof(void *) };
+
+void task_charge(struct task *self, enum measure measure)
+{
+    int64_t now = os_now(), cpu_time = meter_lap(&self->m->meter, self->m->tid, false, now);
+    account_charge(self, cpu_time, measure, policy_earnings(&sched.policy, now));
+}
+
+NOINLINE bool run_end_slowly(struct p *p, struct task *self)
+{
+    unsigned attention = load_relaxed(p->attention);
+    task_charge(self, attention & ATTENTION_TIMED ? MEASURE_RUN : MEASURE_SAMPLED);
+    if (attention != ATTENTION_TIMED) return false;
+    if (p->timed_switches)
+        p->timed_switches--;
+    else
+        atomic_fetch_and(&p->attention, ~ATTENTION_TIMED);
+    return true;
+}
+
+void trace_task_suspends(struct p *p, struct task *task, struct task *next)
+{
+    struct wait *wait = task->fiber->wait;
+    if (p->trace) p->trace->next_follows_at_once = next && task_has_started(next) && p->trace->run.task;
+    trace_run_ends(p->trace, wait ? wait_reason_names[wait->reason] : "yield");
+}
 
 static NOINLINE void switch_with_exceptions(struct task *self, struct task *next)
 {
@@ -22,8 +48,8 @@ static NOINLINE void switch_with_exceptions(struct task *self, struct task *next
 ALWAYS_INLINE void suspend_for(struct task *self, struct task *next)
 {
     struct m *m = self->m;
-    if (UNLIKELY(self->movable)) preempt_close_gate(m);
-    if (TRACING && PEEK(m->p)) trace_task_suspends(PEEK(m->p), self, next);
+    if (UNLIKELY(self->traits.movable)) preempt_close_gate(m);
+    if (TRACING && load_relaxed(m->p)) trace_task_suspends(load_relaxed(m->p), self, next);
     uint32_t saved_errno = cpu_tls_load32(sched.errno_offset);
     ptrdiff_t record = m->exceptions_offset;
     if (record && UNLIKELY(cpu_tls_load64(record + CAUGHT) | cpu_tls_load32(record + UNCAUGHT)))
@@ -36,11 +62,22 @@ ALWAYS_INLINE void suspend_for(struct task *self, struct task *next)
 ALWAYS_INLINE void suspend_for_next(struct task *self, bool yielding)
 {
     race_point();
-    struct task *next = pick_quickly(task_p(self), yielding ? self : NULL);
-    if (UNLIKELY(next == self))
-        STORE_RELEASE(self->m->turn, PEEK(self->m->turn) + 1);
-    else
+    struct p *p = task_p(self);
+    struct task *next = NULL;
+    if (yielding) task_set_state(self, TASK_RUNNABLE);
+    if (LIKELY(run_end(p, self))) {
+        next = runq_pop(&p->runq, yielding ? self : NULL);
+    } else if (yielding) {
+        runq_lock(&p->runq);
+        runq_append_last(&p->runq, self);
+        runq_unlock(&p->runq);
+    }
+    if (UNLIKELY(next == self)) {
+        task_set_state(self, TASK_RUNNING);
+        store_release(self->m->schedtick, load_relaxed(self->m->schedtick) + 1);
+    } else {
         suspend_for(self, next);
+    }
 }
 
 void task_suspend(struct task *self)
@@ -56,11 +93,4 @@ void task_requeue(struct task *self)
 void task_suspend_to_scheduler(struct task *self)
 {
     suspend_for(self, NULL);
-}
-
-int *cede_errno_location(void)
-{
-    /* Keeps link-time optimisation from finding that the result is the same each time. */
-    int *(*volatile locate)(void) = __errno_location;
-    return locate();
 }

@@ -2,10 +2,13 @@
  * rare goes through the scheduler's own stack.
  *
  * A task may be woken, and picked by another P, before it has left its stack. Its fiber's `sp` is null until then.
- * Only the scheduler waits for that, so two tasks never wait for each other. */
+ * Only the scheduler waits for that, so two tasks never wait for each other. claim_stack.pml checks this. */
 #pragma once
 
 #include "core/sched/preemption.h"
+#include "core/sched/sanitized_switch.h"
+#include "core/sched/sched.h"
+#include "core/sched/tracing.h"
 
 /* Suspends the running task, which whoever wakes it will queue. */
 void task_suspend(struct task *self);
@@ -16,24 +19,32 @@ void task_requeue(struct task *self);
 /* Suspends the running task, and leaves the choice of the next to the scheduler. The M need not have a P. */
 void task_suspend_to_scheduler(struct task *self);
 
-/* The P's next task, or null if it has none or the choice needs the scheduler. */
-ALWAYS_INLINE struct task *pick_quickly(struct p *p, struct task *yielding)
+/* Charges the running task, on its own thread, for the CPU time since the meter's last lap. */
+void task_charge(struct task *self, enum measure measure);
+
+/* `next` is the task that follows at once, or null. */
+void trace_task_suspends(struct p *p, struct task *task, struct task *next);
+
+bool run_end_slowly(struct p *p, struct task *self);
+
+/* For a task that is about to stop, and is in no run queue yet. False if the scheduler must choose the next. */
+ALWAYS_INLINE bool run_end(struct p *p, struct task *self)
 {
-    if (LIKELY(!(PEEK(p->look_around) | (PEEK(sched.waiting) & WAITING_WOKEN)))) return runq_pop(&p->runq, yielding);
-    if (yielding) {
-        lock_acquire(&p->runq.lock);
-        runq_level(&p->runq); /* now, or the scheduler would do it and put them behind the task that yields */
-        list_push(&p->runq.ready, yielding);
-        lock_release(&p->runq.lock);
-    }
-    return NULL;
+    return LIKELY(!load_relaxed(p->attention)) || run_end_slowly(p, self);
+}
+
+/* Whether the task is new, and may start at once on a stack of this class. */
+ALWAYS_INLINE bool task_can_start_on(struct task *task, uint8_t stack_class)
+{
+    return !task_has_started(task) && task->traits.stack_class == stack_class &&
+           !load_relaxed(sched.threads_are_scarce);
 }
 
 /* Takes the fiber's saved context, which marks it as running; null if a thread is still on it. See guard.c. */
 ALWAYS_INLINE void *fiber_claim(struct fiber *fiber)
 {
-    void *sp = LOAD_ACQUIRE(fiber->sp);
-    if (LIKELY(sp)) POKE(fiber->sp, NULL);
+    void *sp = load_acquire(fiber->sp);
+    if (LIKELY(sp)) store_relaxed(fiber->sp, NULL);
     fence_light();
     return sp;
 }
@@ -43,11 +54,9 @@ ALWAYS_INLINE void task_bind(struct task *task, struct fiber *fiber, struct m *m
     fiber->fn = task->fn;
     fiber->arg = task->arg;
     fiber->wg = task->wg;
-    fiber->has_computed = false;
     task->fiber = fiber;
-    task->standing = STANDING_NONE;
     task->m = m;
-    __atomic_store_n(&task->started, true, __ATOMIC_RELEASE); /* for a dump */
+    task_set_state(task, TASK_RUNNABLE);
 }
 
 /* Makes `task`, which may be null, the one that this thread runs. */
@@ -55,21 +64,22 @@ ALWAYS_INLINE void m_set_task(struct m *m, struct task *task)
 {
     if (task) {
         task->m = m;
-        if (UNLIKELY(task->movable)) preempt_open_gate(m);
-        if (TRACING) trace_turn_begins(PEEK(m->p), task);
+        if (UNLIKELY(task->traits.movable)) preempt_open_gate(m);
+        task_set_state(task, TASK_RUNNING);
+        if (TRACING) trace_task_runs(load_relaxed(m->p), task);
     }
     atomic_signal_fence(memory_order_seq_cst);
     cpu_set_self(task);
-    POKE(m->task, task);
-    STORE_RELEASE(m->turn, PEEK(m->turn) + 1);
+    store_relaxed(m->task, task);
+    store_release(m->schedtick, load_relaxed(m->schedtick) + 1);
 }
 
 ALWAYS_INLINE void switch_to_scheduler(struct m *m, struct fiber *from, bool task_has_ended)
 {
-    if (UNLIKELY(checkers))
-        checkers_switch_to_scheduler(m, from, task_has_ended);
+    if (UNLIKELY(sanitizers))
+        sanitizers_switch_to_scheduler(m, from, task_has_ended);
     else
-        cpu_switch(&from->sp, PEEK(m->scheduler_sp));
+        cpu_switch(&from->sp, load_relaxed(m->scheduler_sp));
 }
 
 /* Leaves `from` for `next`, or for the scheduler if `next` is null or needs more than a switch. */
@@ -77,13 +87,13 @@ ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *nex
 {
     void *sp = NULL;
     if (LIKELY(next)) {
-        struct fiber_cache *cache = &PEEK(m->p)->fibers;
-        if (UNLIKELY(!next->started) && next->stack_class == stack_default_class && cache->free &&
-            !PEEK(sched.admission_is_closed))
+        struct fiber_cache *cache = &load_relaxed(m->p)->fibers;
+        if (UNLIKELY(task_can_start_on(next, stack_default_class)) && cache->free)
             task_bind(next, fiber_cache_pop(cache), m);
-        if (LIKELY(next->started)) sp = fiber_claim(next->fiber);
-        if (LIKELY(sp) && UNLIKELY(!PEEK(next->fiber->guarded) || PEEK(next->fiber->packed) || checkers)) {
-            STORE_RELEASE(next->fiber->sp, sp);
+        if (LIKELY(task_has_started(next))) sp = fiber_claim(next->fiber);
+        if (LIKELY(sp) &&
+            UNLIKELY(!load_relaxed(next->fiber->guarded) || load_relaxed(next->fiber->packed) || sanitizers)) {
+            store_release(next->fiber->sp, sp);
             sp = NULL;
         }
     }

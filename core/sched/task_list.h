@@ -1,4 +1,4 @@
-/* A first-in, first-out list of tasks. Its owner locks it; the count may be peeked at without the lock. */
+/* A first-in, first-out list of tasks. Its owner locks it; the count may be read without the lock. */
 #pragma once
 
 #include "core/sched/task.h"
@@ -8,9 +8,15 @@ struct task_list {
     atomic_size_t count;
 };
 
+static inline struct task_list list_of(struct task *task)
+{
+    task->next = NULL;
+    return (struct task_list){task, task, 1};
+}
+
 static inline size_t list_count(struct task_list *list)
 {
-    return PEEK(list->count);
+    return load_relaxed(list->count);
 }
 
 static inline void list_push(struct task_list *list, struct task *task)
@@ -21,7 +27,7 @@ static inline void list_push(struct task_list *list, struct task *task)
     else
         list->head = task;
     list->tail = task;
-    BUMP(list->count, 1);
+    add_relaxed(list->count, 1);
 }
 
 static inline void list_push_front(struct task_list *list, struct task *task)
@@ -29,7 +35,7 @@ static inline void list_push_front(struct task_list *list, struct task *task)
     task->next = list->head;
     if (!list->head) list->tail = task;
     list->head = task;
-    BUMP(list->count, 1);
+    add_relaxed(list->count, 1);
 }
 
 static inline struct task *list_pop(struct task_list *list)
@@ -37,18 +43,17 @@ static inline struct task *list_pop(struct task_list *list)
     struct task *task = list->head;
     if (!task) return NULL;
     list->head = task->next;
-    BUMP(list->count, -1);
+    add_relaxed(list->count, -1);
     return task;
 }
 
 /* Removes the task after `before`, or the first if that is null. */
 static inline struct task *list_remove_after(struct task_list *list, struct task *before)
 {
-    if (!before) return list_pop(list);
-    struct task *task = before->next;
-    before->next = task->next;
+    struct task **link = before ? &before->next : &list->head, *task = *link;
+    *link = task->next;
     if (list->tail == task) list->tail = before;
-    BUMP(list->count, -1);
+    add_relaxed(list->count, -1);
     return task;
 }
 
@@ -64,14 +69,14 @@ static inline void list_move(struct task_list *to, struct task_list *from, size_
         for (size_t i = 1; i < count && last->next; i++) last = last->next;
     }
     from->head = last->next;
-    BUMP(from->count, -count);
+    add_relaxed(from->count, -count);
     last->next = NULL;
     if (to->head)
         to->tail->next = first;
     else
         to->head = first;
     to->tail = last;
-    BUMP(to->count, count);
+    add_relaxed(to->count, count);
 }
 
 static inline void list_move_all(struct task_list *to, struct task_list *from)

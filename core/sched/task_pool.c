@@ -1,7 +1,7 @@
 /* Descriptors. They move between each P's cache and the shared pool in whole batches, so the lock is taken once in
  * TASK_BATCH tasks. They do not come from malloc, whose lock a queued thread may hold. */
+#include "core/sched/task_pool.h"
 #include "core/base/lock.h"
-#include "core/sched/task.h"
 
 #define FIRST_SLAB ((size_t)64 << 10)
 
@@ -13,17 +13,17 @@ static struct {
 } pool;
 
 /* Enough for four thousand million tasks. The gdb helper reads these too. */
-enum { SLABS_MOST = 1 << 17 };
-static struct span task_slabs[SLABS_MOST];
+enum { SLABS_MAX = 1 << 17 };
+static struct span task_slabs[SLABS_MAX];
 static atomic_size_t task_slab_count;
 
 static _Atomic uint64_t ids_taken;
 
 bool tasks_visit(bool (*visit)(struct task *task, void *arg), void *arg)
 {
-    for (struct span *slab = task_slabs, *end = slab + LOAD_ACQUIRE(task_slab_count); slab < end; slab++)
+    for (struct span *slab = task_slabs, *end = slab + load_acquire(task_slab_count); slab < end; slab++)
         for (struct task *task = (struct task *)slab->begin; task < (struct task *)slab->end; task++)
-            if (GLIMPSE(task->id) && !visit(task, arg)) return false;
+            if (load_racy(task->id) && !visit(task, arg)) return false;
     return true;
 }
 
@@ -32,12 +32,12 @@ static bool map_slab(void)
     /* Growing by a quarter keeps the unused part small beside the used. */
     size_t size = FIRST_SLAB;
     while (size < HUGE_PAGE && size < pool.mapped / 4) size *= 2;
-    size_t count = PEEK(task_slab_count);
-    struct task *slab = count < SLABS_MOST ? os_map(size) : NULL;
+    size_t count = load_relaxed(task_slab_count);
+    struct task *slab = count < SLABS_MAX ? os_map(size) : NULL;
     if (!slab) return false;
-    checkers_add_roots(slab, size);
+    sanitizers_add_roots(slab, size);
     task_slabs[count] = (struct span){(uintptr_t)slab, (uintptr_t)slab + size};
-    STORE_RELEASE(task_slab_count, count + 1);
+    store_release(task_slab_count, count + 1);
     pool.mapped += size;
     pool.fresh = slab;
     pool.fresh_end = slab + size / sizeof *slab;
@@ -46,7 +46,7 @@ static bool map_slab(void)
 
 static struct task *take_batch(void)
 {
-    lock_acquire(&pool.lock);
+    lock_acquire(&pool.lock, RANK_POOL);
     struct task *batch = pool.batches;
     bool fresh = !batch && (pool.fresh != pool.fresh_end || map_slab());
     if (batch) pool.batches = batch->arg;
@@ -70,7 +70,7 @@ bool task_cache_refill(struct task_cache *cache)
 void task_cache_overflow(struct task_cache *cache)
 {
     if (cache->spare_batch) {
-        lock_acquire(&pool.lock);
+        lock_acquire(&pool.lock, RANK_POOL);
         cache->spare_batch->arg = pool.batches;
         pool.batches = cache->spare_batch;
         lock_release(&pool.lock);

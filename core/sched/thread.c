@@ -1,50 +1,15 @@
-/* An M's life, from its thread's start to its end. */
+#include "core/sched/thread.h"
+
 #include <alloca.h>
 
-#include "core/base/blocks.h"
+#include "core/sched/dispatch.h"
+#include "core/sched/idle.h"
 #include "core/sched/preemption.h"
+#include "core/sched/sanitized_switch.h"
+#include "core/sched/schedule.h"
 
 /* Null in a program without C++. */
 extern void *__cxa_get_globals(void) __attribute__((weak));
-
-static LIST_HEAD(, m) unused_records;
-
-static struct m *record_take(void)
-{
-    struct m *m = LIST_FIRST(&unused_records);
-    if (m) {
-        LIST_REMOVE(m, link);
-    } else if ((m = block_alloc(sizeof *m))) {
-        *m = (struct m){.next_record = PEEK(sched.m_records)};
-        STORE_RELEASE(sched.m_records, m);
-    }
-    return m;
-}
-
-struct m *m_new(void)
-{
-    ASSERT_SCHED_LOCKED();
-    struct m *m = record_take();
-    if (!m) return NULL;
-    /* `turn` carries on from the record's last use, so that nothing said of an old turn fits a new one. */
-    BUMP(m->turn, 1);
-    POKE(m->urge_timer, -1);
-    m->must_end = false;
-    sched.ms++;
-    m_set_free(m);
-    return m;
-}
-
-void m_retire(struct m *m)
-{
-    ASSERT_SCHED_LOCKED();
-    if (PEEK(m->urge_timer) >= 0) os_urge_timer_delete(PEEK(m->urge_timer));
-    sched.ms--;
-    sched.free_ms--;
-    m->tid = 0;
-    LIST_INSERT_HEAD(&unused_records, m, link);
-    sched.wake_spawner |= spawner_has_work();
-}
 
 static NOINLINE void serve(struct m *m)
 {
@@ -66,21 +31,24 @@ void *m_main(void *arg)
     os_thread_name("cede");
     m->tid = os_thread_id();
     m->storage = os_thread_storage(__builtin_frame_address(0));
-    checkers_thread_begins(m);
+    sanitizers_thread_begins(m);
     m->exceptions_offset = __cxa_get_globals ? cpu_tls_offset(__cxa_get_globals()) : 0;
+    request_thread_begins(m);
     race_point();
     serve(m);
+    request_thread_ends(m);
 
     race_point();
     sched_lock();
-    struct p *p = PEEK(m->p);
+    struct p *p = load_relaxed(m->p);
+    int64_t now = os_now();
     if (p) {
-        p_detach(p);
-        m_set_free(m);
+        p_end_slice(p, now);
+        p_detach(p, M_SEARCHING);
     }
-    m_retire(m);
-    if (p) p_dispatch(p, os_now());
-    if (sched.unmanned) m_call_one(); /* this M may have been counted on */
+    m->tid = 0;
+    m_set_state(m, M_UNUSED);
+    if (p) p_dispatch(p, now);
     sched_unlock();
     return NULL;
 }

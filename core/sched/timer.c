@@ -10,7 +10,12 @@ enum { FIRST_CAPACITY = 4096, FIRED_AT_ONCE = 128, DENSE_COUNT = 256 };
 /* When timers come thick and fast, waking for each would cost more than running them; they gather for this long. */
 #define GATHERING (200 * CEDE_US)
 
-struct alarm timer_alarm = {.deadline = CEDE_FOREVER};
+struct timerfd timers_timerfd = {.deadline = CEDE_FOREVER};
+
+static void lock_heap(struct timer_heap *heap)
+{
+    lock_acquire(&heap->lock, heap->holds_calls ? RANK_CALL_TIMERS : RANK_TASK_TIMERS);
+}
 
 static bool grow(struct timer_heap *heap)
 {
@@ -26,7 +31,7 @@ static bool grow(struct timer_heap *heap)
 
 bool timers_grow(struct timer_heap *heap)
 {
-    lock_acquire(&heap->lock);
+    lock_heap(heap);
     bool grown = grow(heap);
     lock_release(&heap->lock);
     return grown;
@@ -46,7 +51,7 @@ static void settle(struct timer_heap *heap, unsigned index, struct timer_entry e
         place(heap, index, entries[(index - 1) / ARITY]);
         index = (index - 1) / ARITY;
     }
-    for (unsigned count = PEEK(heap->count), first; (first = index * ARITY + 1) < count;) {
+    for (unsigned count = load_relaxed(heap->count), first; (first = index * ARITY + 1) < count;) {
         unsigned least = first;
         for (unsigned child = first + 1; child < first + ARITY && child < count; child++)
             least = entries[child].deadline < entries[least].deadline ? child : least;
@@ -55,21 +60,21 @@ static void settle(struct timer_heap *heap, unsigned index, struct timer_entry e
         index = least;
     }
     place(heap, index, entry);
-    POKE(heap->earliest, entries[0].deadline);
+    store_relaxed(heap->earliest, entries[0].deadline);
 }
 
 static void take_out(struct timer_heap *heap, struct timer *timer)
 {
-    BUMP(heap->count, -1);
-    unsigned last = PEEK(heap->count);
+    add_relaxed(heap->count, -1);
+    unsigned last = load_relaxed(heap->count);
     if (timer->index != last) settle(heap, timer->index, heap->entries[last]);
     timer->index = TIMER_IDLE;
 }
 
 static void put_in(struct timer_heap *heap, struct timer *timer, int64_t deadline)
 {
-    BUMP(heap->count, 1);
-    settle(heap, PEEK(heap->count) - 1, (struct timer_entry){deadline, timer});
+    add_relaxed(heap->count, 1);
+    settle(heap, load_relaxed(heap->count) - 1, (struct timer_entry){deadline, timer});
 }
 
 /* Called with the heap's lock, which it drops. */
@@ -80,21 +85,21 @@ static void add_and_unlock(struct timer_heap *heap, struct timer *timer, int64_t
     lock_release(&heap->lock);
     race_point();
     if (!is_earliest) return;
-    atomic_thread_fence(memory_order_seq_cst); /* whoever clears the alarm sees this timer, or this sees it cleared */
-    alarm_bring_forward(&timer_alarm, deadline);
+    atomic_thread_fence(memory_order_seq_cst); /* whoever clears the timerfd sees this timer, or this sees it cleared */
+    timerfd_bring_forward(&timers_timerfd, deadline);
 }
 
 void timer_add(struct p *p, struct timer *timer, int64_t deadline)
 {
     timer->heap = p->id;
-    lock_acquire(&p->timers.lock);
+    lock_heap(&p->timers);
     add_and_unlock(&p->timers, timer, deadline);
 }
 
 void timer_remove(struct timer *timer)
 {
     struct timer_heap *heap = &procs[timer->heap].timers;
-    lock_acquire(&heap->lock);
+    lock_heap(heap);
     if (timer->index != TIMER_IDLE) take_out(heap, timer);
     lock_release(&heap->lock);
 }
@@ -107,19 +112,19 @@ void call_timer_init(struct call_timer *timer, struct task *self)
 bool call_timer_set(struct call_timer *timer, int64_t deadline)
 {
     struct timer_heap *heap = &procs[timer->timer.heap].call_timers;
-    lock_acquire(&heap->lock);
+    lock_heap(heap);
     if (timer->timer.index != TIMER_IDLE) take_out(heap, &timer->timer);
-    if (deadline == CEDE_FOREVER || (PEEK(heap->count) == heap->capacity && !grow(heap))) {
+    if (deadline == CEDE_FOREVER || (load_relaxed(heap->count) == heap->capacity && !grow(heap))) {
         lock_release(&heap->lock);
         return deadline == CEDE_FOREVER;
     }
-    add_and_unlock(heap, &timer->timer, max64(deadline, 1)); /* 0 would switch the alarm off */
+    add_and_unlock(heap, &timer->timer, max64(deadline, 1)); /* 0 would switch the timerfd off */
     return true;
 }
 
 static int64_t earliest(struct timer_heap *heap)
 {
-    return LOAD_ACQUIRE(heap->count) ? PEEK(heap->earliest) : CEDE_FOREVER;
+    return load_acquire(heap->count) ? load_relaxed(heap->earliest) : CEDE_FOREVER;
 }
 
 static int64_t earliest_of(struct p *p)
@@ -169,6 +174,7 @@ static void fire_waits(struct timer_heap *heap, int64_t now, struct wake_batch *
         struct wait *wait = task_of(due[i])->fiber->wait;
         if (!wait_claim(wait, -ETIMEDOUT)) continue;
         wait_sample(wait, 1, due[i].deadline);
+        task_set_state(wait->task, TASK_RUNNABLE);
         list_push(&batch->tasks, wait->task);
     }
 }
@@ -177,7 +183,7 @@ static void fire_heap(struct timer_heap *heap, void (*fire)(struct timer_heap *,
                       int64_t now, struct wake_batch *batch)
 {
     if (earliest(heap) > now) return;
-    lock_acquire(&heap->lock);
+    lock_heap(heap);
     fire(heap, now, batch);
     lock_release(&heap->lock);
 }
@@ -185,10 +191,10 @@ static void fire_heap(struct timer_heap *heap, void (*fire)(struct timer_heap *,
 static bool is_dense(struct timer_heap *heap)
 {
     /* Near the root lie timers that come soon after it. Many long deadlines behind a short one are not dense. */
-    if (PEEK(heap->count) < DENSE_COUNT) return false;
-    lock_acquire(&heap->lock);
+    if (load_relaxed(heap->count) < DENSE_COUNT) return false;
+    lock_heap(heap);
     int close = 0;
-    for (unsigned i = 1; i <= ARITY && i < PEEK(heap->count); i++)
+    for (unsigned i = 1; i <= ARITY && i < load_relaxed(heap->count); i++)
         close += heap->entries[i].deadline - heap->entries[0].deadline < GATHERING;
     lock_release(&heap->lock);
     return close > 1;
@@ -207,14 +213,14 @@ void timers_fire(struct p *p, int64_t now, struct task_list *woken)
     wake_batch_collect(&batch, woken);
 }
 
-void timers_answer_alarm(int64_t now, struct task_list *woken)
+void timers_fire_if_expired(int64_t now, struct task_list *woken)
 {
-    if (PEEK(timer_alarm.deadline) > now) return;
-    alarm_clear(&timer_alarm);
+    if (load_relaxed(timers_timerfd.deadline) > now) return;
+    timerfd_clear(&timers_timerfd);
     int64_t next = CEDE_FOREVER;
     FOR_EACH_P (p) {
-        timers_fire(p, now, woken);
+        while (timers_due(p, now)) timers_fire(p, now, woken);
         next = min64(next, timers_are_dense(p) ? max64(earliest_of(p), now + GATHERING) : earliest_of(p));
     }
-    alarm_bring_forward(&timer_alarm, next);
+    timerfd_bring_forward(&timers_timerfd, next);
 }

@@ -16,10 +16,12 @@ struct timer_heap {
     struct lock lock;
     atomic_uint count;
     unsigned capacity;
+    bool holds_calls;
     struct timer_entry *entries;
     _Atomic int64_t earliest; /* meaningful while count > 0 */
 };
 
+struct p;
 struct wake_batch;
 
 /* A timer that calls a function, under its heap's lock, on any of the runtime's threads. */
@@ -29,15 +31,15 @@ struct call_timer {
                     struct wake_batch *batch); /* gives the next deadline */
 };
 
-/* Rings no later than the earliest deadline of any heap, or a moment later where timers are dense. */
-extern struct alarm timer_alarm;
+/* Expires no later than the earliest deadline of any heap, or a moment later where timers are dense. */
+extern struct timerfd timers_timerfd;
 
 bool timers_grow(struct timer_heap *heap);
 
 /* Makes room for one more timer. False when out of memory. */
 static inline bool timers_reserve(struct timer_heap *heap)
 {
-    return LIKELY(PEEK(heap->count) < heap->capacity) || timers_grow(heap);
+    return LIKELY(load_relaxed(heap->count) < heap->capacity) || timers_grow(heap);
 }
 
 void timer_add(struct p *p, struct timer *timer, int64_t deadline);
@@ -61,5 +63,5 @@ bool timers_due(struct p *p, int64_t now);
 /* Fires a batch of the P's due timers, and appends the tasks that this wakes. */
 void timers_fire(struct p *p, int64_t now, struct task_list *woken);
 
-/* If the alarm has rung, does the same for every P and sets the alarm again. */
-void timers_answer_alarm(int64_t now, struct task_list *woken);
+/* If the timerfd has expired, fires every due timer of every P, and sets it again. */
+void timers_fire_if_expired(int64_t now, struct task_list *woken);

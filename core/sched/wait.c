@@ -1,5 +1,6 @@
-#include "core/diag/diag.h"
-#include "core/sync/chan.h"
+#include "core/sched/wait.h"
+#include "core/sched/observers.h"
+#include "core/stack/pack.h"
 
 const char *const wait_reason_names[WAIT_REASONS] = {
     [WAIT_MUTEX] = "mutex",   [WAIT_RWLOCK] = "rwlock",  [WAIT_GROUP] = "wait group",
@@ -14,7 +15,7 @@ static void wait_as_thread(struct wait *wait)
 {
     unsigned awake = THREAD_AWAKE;
     atomic_compare_exchange_strong(&wait->woken, &awake, THREAD_ASLEEP);
-    for (int64_t deadline = wait->deadline; LOAD_ACQUIRE(wait->woken) != THREAD_WOKEN;) {
+    for (int64_t deadline = wait->deadline; load_acquire(wait->woken) != THREAD_WOKEN;) {
         if (os_futex_wait(&wait->woken, THREAD_ASLEEP, deadline)) continue;
         if (wait_claim(wait, -ETIMEDOUT)) break;
         deadline = CEDE_FOREVER; /* the event won, and its waker still uses the wait */
@@ -29,11 +30,8 @@ static bool is_on_stack(struct task *task, const void *address)
 static int park(struct wait *wait, struct task *self)
 {
     if (!self) {
-        struct stuck_thread record;
-        deadlock_add_thread(&record, wait);
-        wait_as_thread(wait);
-        deadlock_remove_thread(&record);
-        return PEEK(wait->result);
+        observers.plain_thread_waits(wait, wait_as_thread);
+        return load_relaxed(wait->result);
     }
     self->fiber->wait = wait;
     if (wait->task) {
@@ -42,8 +40,8 @@ static int park(struct wait *wait, struct task *self)
         if (task_is_packable(self) && !is_on_stack(self, wait) && !is_on_stack(self, wait->object))
             pack_offer(self->fiber);
         task_suspend(self);
-        if (task_is_packable(self)) POKE(self->fiber->packable_since, 0);
-        if (timed && PEEK(wait->result) != -ETIMEDOUT) timer_remove(&self->timer);
+        if (task_is_packable(self)) store_relaxed(self->fiber->packable_since, 0);
+        if (timed && load_relaxed(wait->result) != -ETIMEDOUT) timer_remove(&self->timer);
     } else {
         preempt_leave_p(self);
         signal_mask mask = os_signals_set(SIGNALS_ALL); /* no handler of the program's runs without a P */
@@ -54,28 +52,27 @@ static int park(struct wait *wait, struct task *self)
     return wait_end(wait, self);
 }
 
-/* A cancellation is the closing of a channel, from which the task waits to receive as well. */
-static int park_cancellably(struct wait *wait, struct task *self, cede_chan *cancel)
+static int park_cancellably(struct wait *wait, struct task *self, struct cancellation *cancel)
 {
     struct waiter *waiter = &wait->for_cancellation;
     *waiter = (struct waiter){.wait = wait};
-    lock_acquire(&cancel->lock);
-    bool canceled = cancel->closed && wait_claim(wait, -ECANCELED);
-    if (!canceled) waiters_push(&cancel->receivers, waiter);
+    lock_acquire(&cancel->lock, RANK_OBJECT);
+    bool canceled = cancel->closed && wait_withdraw(wait, -ECANCELED);
+    if (!canceled) waiters_push(&cancel->waiters, waiter);
     lock_release(&cancel->lock);
     if (canceled) return -ECANCELED;
     int result = park(wait, self);
     if (wait->winner == waiter) return -ECANCELED;
-    waiters_leave(&cancel->receivers, waiter, &cancel->lock);
+    waiters_leave(&cancel->waiters, waiter, &cancel->lock);
     return result;
 }
 
 int wait_park_slow(struct wait *wait, struct task *self)
 {
-    cede_chan *cancel = self && wait->reason >= WAIT_SLEEP ? self->fiber->cancel : NULL;
+    struct cancellation *cancel = self && wait->reason >= WAIT_SLEEP ? self->fiber->cancel : NULL;
     if (!cancel) return park(wait, self);
     int result = park_cancellably(wait, self, cancel);
-    if (result == -ECANCELED) order_acquire(chan_order_key(cancel, true));
+    if (result == -ECANCELED) order_acquire(cancel);
     return result;
 }
 
@@ -83,10 +80,9 @@ void wait_wake_slow(struct wait *wait)
 {
     race_point();
     if (wait->task) {
-        struct task_list woken = {0};
-        wait_sample(wait, 1, os_now());
-        list_push(&woken, wait->task);
-        sched_submit_woken(&woken);
+        struct wake_batch batch = {0};
+        wake_batch_add(&batch, wait);
+        wait_wake_all(&batch, NULL);
     } else if (atomic_exchange(&wait->woken, THREAD_WOKEN) == THREAD_ASLEEP) {
         os_futex_wake(&wait->woken);
     }
@@ -97,6 +93,7 @@ void wake_batch_add(struct wake_batch *batch, struct wait *wait)
     if (wait->task) {
         if (!batch->began) batch->began = os_now();
         wait_sample(wait, 1, batch->began);
+        task_set_state(wait->task, TASK_RUNNABLE);
         list_push(&batch->tasks, wait->task);
     } else {
         wait->next_to_wake = batch->threads;
@@ -128,14 +125,12 @@ void wait_wake_all(struct wake_batch *batch, struct task *self)
     wake_threads(batch);
     if (!batch->tasks.head) return;
     if (!self) {
-        sched_submit_woken(&batch->tasks);
+        ready_submit_woken(&batch->tasks);
         return;
     }
     if (TRACING) trace_wakes(task_p(self), &batch->tasks);
-    struct runq *q = &task_p(self)->runq;
     if (list_count(&batch->tasks) == 1)
-        runq_push_next(q, batch->tasks.head);
+        ready_next(task_p(self), batch->tasks.head);
     else
-        runq_fill(q, &q->ready, &batch->tasks, SIZE_MAX);
-    sched_wake_helper();
+        ready_on_p(task_p(self), &batch->tasks, false);
 }

@@ -11,6 +11,7 @@
 
 #include "core/base/blocks.h"
 #include "core/sched/enter.h"
+#include "core/sched/ready.h"
 #include "core/sched/switch.h"
 
 #define WAIT_PENDING INT32_MIN
@@ -36,6 +37,14 @@ struct waiter {
     struct waiter *next, *previous; /* `next` is null once it is out */
     struct wait *wait;
     void *data;
+};
+
+/* What ends the cancellable waits of a group's tasks when it is closed. Every channel begins with one, so that programs
+ * can receive from a group's. */
+struct cancellation {
+    struct lock lock;
+    bool closed;
+    struct waiter *waiters;
 };
 
 struct wait {
@@ -76,16 +85,17 @@ static inline void wait_init(struct wait *wait, struct task *self, enum wait_rea
 {
     /* A task that cannot get a timer waits as a thread does, so that no wait fails for want of memory. */
     bool parks = self && !task_is_pinned(self) && (deadline == CEDE_FOREVER || timers_reserve(&task_p(self)->timers));
-    POKE(wait->result, WAIT_PENDING);
-    POKE(wait->woken, 0);
+    store_relaxed(wait->result, WAIT_PENDING);
+    store_relaxed(wait->woken, 0);
     wait->task = parks ? self : NULL;
+    if (parks) task_set_state(self, TASK_WAITING);
     wait->reason = reason;
     wait->has_rivals = false;
     if (deadline != CEDE_FOREVER || reason == WAIT_SELECT || reason == WAIT_FD || (self && self->fiber->cancel))
         wait->has_rivals = true;
     wait->sample_weight = 0;
     wait->object = object;
-    wait->since = PEEK(sched.coarse_now);
+    wait->since = load_relaxed(coarse_now);
     wait->deadline = deadline;
     wait->winner = NULL;
 }
@@ -93,11 +103,25 @@ static inline void wait_init(struct wait *wait, struct task *self, enum wait_rea
 static inline bool wait_claim(struct wait *wait, int result)
 {
     if (LIKELY(!wait->has_rivals)) {
-        POKE(wait->result, result); /* the lock of its one queue admits one claim */
+        store_relaxed(wait->result, result); /* the lock of its one queue admits one claim */
         return true;
     }
     int pending = WAIT_PENDING;
     return atomic_compare_exchange_strong(&wait->result, &pending, result);
+}
+
+/* For a waiter that will not call wait_park after all, and is in no queue. */
+static inline void wait_skip(struct wait *wait)
+{
+    if (wait->task) task_set_state(wait->task, TASK_RUNNING);
+}
+
+/* The same for one that may be in some. False if somebody has claimed the wait, so it must park. */
+static inline bool wait_withdraw(struct wait *wait, int result)
+{
+    if (!wait_claim(wait, result)) return false;
+    wait_skip(wait);
+    return true;
 }
 
 /* Whether wait_park's result means that the waiter may still be in its queue. */
@@ -115,8 +139,8 @@ static inline void wait_sample(struct wait *wait, uint8_t weight, int64_t ready_
 static inline int wait_end(struct wait *wait, struct task *self)
 {
     self->fiber->wait = NULL;
-    if (UNLIKELY(wait->sample_weight)) stats_note_delay(task_p(self), wait->ready_at, wait->sample_weight);
-    return PEEK(wait->result);
+    if (UNLIKELY(wait->sample_weight)) p_note_delay(task_p(self), wait->ready_at, wait->sample_weight);
+    return load_relaxed(wait->result);
 }
 
 /* One wake-up in so many is timed. A prime, so as not to fall in step with a program's own cycle. */
@@ -149,8 +173,8 @@ ALWAYS_INLINE void wait_wake(struct wait *wait, struct task *self)
     }
     race_point();
     if (TRACING) trace_wake(p, wait->task);
-    runq_push_next(&p->runq, wait->task);
-    sched_wake_helper();
+    task_set_state(wait->task, TASK_RUNNABLE);
+    ready_next(p, wait->task);
 }
 
 static inline void waiters_push(struct waiter **queue, struct waiter *waiter)
@@ -181,7 +205,7 @@ static inline void waiters_remove(struct waiter **queue, struct waiter *waiter)
 /* Takes the waiter out of the queue that `lock` guards, if it is still there. */
 static inline void waiters_leave(struct waiter **queue, struct waiter *waiter, struct lock *lock)
 {
-    lock_acquire(lock);
+    lock_acquire(lock, RANK_OBJECT);
     if (waiter->next) waiters_remove(queue, waiter);
     lock_release(lock);
 }

@@ -1,21 +1,18 @@
 /* The calls by which a task gives way, or ties itself to its thread. */
 #include "core/sched/enter.h"
 #include "core/sched/switch.h"
-#include "core/sched/turns.h"
 
-static NOINLINE void yield_to_shared_queues(struct task *self)
+static NOINLINE void yield_through_policy(struct task *self)
 {
-    struct p *p = task_p(self);
     if (task_is_pinned(self)) {
-        if (PEEK(sched.waiting) || runq_length(&p->runq)) preempt_yield(self);
-    } else if (PEEK(sched.waiting) & WAITING_COMPUTING) {
-        preempt_yield(self);
-    } else {
-        sched_lock();
-        turns_take(p, SOURCE_READY, os_now());
-        sched_unlock();
-        task_requeue(self);
+        if (load_relaxed(sched.waiting) || runq_length(&task_p(self)->runq)) preempt_yield_keeping_thread(self);
+        return;
     }
+    task_set_state(self, TASK_RUNNABLE);
+    sched_lock();
+    policy_add_last(&sched.policy, self);
+    sched_unlock();
+    task_suspend(self);
 }
 
 void cede_yield(void)
@@ -25,8 +22,8 @@ void cede_yield(void)
         os_yield();
         return;
     }
-    if (UNLIKELY((PEEK(sched.waiting) & (WAITING_READY | WAITING_COMPUTING)) || task_is_pinned(self)))
-        yield_to_shared_queues(self);
+    if (UNLIKELY(load_relaxed(sched.waiting) || task_is_pinned(self)))
+        yield_through_policy(self);
     else
         task_requeue(self);
     runtime_leave(self);

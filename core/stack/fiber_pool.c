@@ -1,9 +1,14 @@
 /* Fibers that have no task. Each has its stack's pages, and a context that is ready to run. The trimmer gives back the
  * stacks of those that nobody needed for a whole period. */
-#include "core/stack/fiber_pool.h"
 
+#include "core/stack/fiber_pool.h"
 #include "core/base/blocks.h"
-#include "core/diag/diag.h"
+#include "core/base/chores.h"
+#include "core/base/lock.h"
+#include "core/stack/guard.h"
+#include "core/stack/pack.h"
+#include "core/stack/readers.h"
+#include "core/stack/sanitized_fiber.h"
 
 #define TRIM_PERIOD (500 * CEDE_MS)
 
@@ -14,6 +19,8 @@ struct fiber_pool {
     size_t warm_count;
     size_t unneeded; /* the lowest warm_count of this period */
 };
+
+void (*fiber_entry)(void *fiber);
 
 static struct lock lock;
 static struct fiber_pool pools[STACK_CLASSES];
@@ -38,8 +45,8 @@ static struct fiber *fiber_new(struct stack stack, uint8_t stack_class)
                             .base = stack.base,
                             .top = stack.top,
                             .chunk = stack.chunk};
-    POKE(fiber->sp, cpu_context_make(stack.top, task_fiber_main, fiber));
-    if (checkers) checkers_add_fiber(fiber);
+    store_relaxed(fiber->sp, cpu_context_make(stack.top, fiber_entry, fiber));
+    if (sanitizers) sanitizers_add_fiber(fiber);
     return fiber;
 }
 
@@ -47,8 +54,8 @@ static void fiber_discard(struct fiber *fiber)
 {
     guard_reclaim(fiber);
     uint8_t stack_class = fiber->stack_class;
-    struct stack stack = {fiber->base, fiber->top, fiber->chunk, PEEK(fiber->guarded)};
-    if (checkers) checkers_remove_fiber(fiber);
+    struct stack stack = {fiber->base, fiber->top, fiber->chunk, load_relaxed(fiber->guarded)};
+    if (sanitizers) sanitizers_remove_fiber(fiber);
     if (stack_class & STACK_PACKABLE) pack_free_fiber(fiber);
     stack_give_back(stack_class, stack);
 }
@@ -56,8 +63,8 @@ static void fiber_discard(struct fiber *fiber)
 /* Puts any more that it makes into the cache, which is empty. */
 static struct fiber *make_fibers(struct fiber_cache *cache, uint8_t stack_class)
 {
-    struct stack stacks[STACKS_TAKEN_MOST];
-    size_t count = stacks_take(stack_class, stacks, stack_class == stack_default_class ? STACKS_TAKEN_MOST : 1);
+    struct stack stacks[STACKS_TAKEN_MAX];
+    size_t count = stacks_take(stack_class, stacks, stack_class == stack_default_class ? STACKS_TAKEN_MAX : 1);
     while (count > 1) fiber_cache_push(cache, fiber_new(stacks[--count], stack_class));
     return count ? fiber_new(stacks[0], stack_class) : NULL;
 }
@@ -75,7 +82,7 @@ struct fiber *fiber_obtain(struct fiber_cache *cache, uint8_t stack_class)
     bool cached = stack_class == stack_default_class;
     if (cached && cache->free) return fiber_cache_pop(cache);
     struct fiber_pool *pool = &pools[stack_class];
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_POOL);
     struct fiber *fiber = pool->warm ? warm_pop(pool) : NULL;
     while (cached && pool->warm && cache->count < FIBER_CACHE_WHEN_IDLE) fiber_cache_push(cache, warm_pop(pool));
     lock_release(&lock);
@@ -92,13 +99,13 @@ static void warm_push(struct fiber *fiber)
 
 static void call_trimmer(void)
 {
-    if (!PEEK(trimmer_called) && !atomic_exchange(&trimmer_called, true)) spawner_wake();
+    if (!load_relaxed(trimmer_called) && !atomic_exchange(&trimmer_called, true)) chores_wake();
 }
 
 void fiber_pool(struct fiber *fiber)
 {
-    if (checkers) checkers_renew_fiber(fiber);
-    lock_acquire(&lock);
+    if (sanitizers) sanitizers_renew_fiber(fiber);
+    lock_acquire(&lock, RANK_POOL);
     warm_push(fiber);
     lock_release(&lock);
     call_trimmer();
@@ -112,7 +119,7 @@ void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
     struct fiber *surplus = *link;
     *link = NULL;
     cache->count = keep;
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_POOL);
     for (struct fiber *next; surplus; surplus = next) {
         next = surplus->next_free;
         warm_push(surplus);
@@ -125,7 +132,7 @@ void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
 static bool trim_some(struct fiber_pool *pool)
 {
     for (int i = 0; i < TRIMMED_AT_ONCE; i++) {
-        lock_acquire(&lock);
+        lock_acquire(&lock, RANK_POOL);
         struct fiber *fiber = NULL;
         if (pool->unneeded) {
             pool->unneeded--;
@@ -149,7 +156,7 @@ static int64_t trim(int64_t now)
     atomic_store(&trimmer_called, false);
     for (int i = 0; i < STACK_CLASSES; i++) {
         stacks_unmap_cold((uint8_t)i);
-        lock_acquire(&lock);
+        lock_acquire(&lock, RANK_POOL);
         pools[i].unneeded = pools[i].warm_count;
         if (pools[i].warm) atomic_store(&trimmer_called, true);
         lock_release(&lock);
@@ -161,8 +168,8 @@ static int64_t trim(int64_t now)
 
 int64_t fibers_trim(int64_t now)
 {
-    if (!inspect_try_exclude()) return now + TRIM_PERIOD;
+    if (!stacks_try_exclude_readers()) return now + TRIM_PERIOD;
     int64_t next = min64(pack_some(now), trim(now));
-    inspect_allow();
+    stacks_admit_readers();
     return next;
 }

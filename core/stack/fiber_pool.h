@@ -9,7 +9,7 @@ struct fiber_cache {
     unsigned count;
 };
 
-enum { FIBER_CACHE_MOST = 32, FIBER_CACHE_WHEN_IDLE = 4 };
+enum { FIBER_CACHE_MAX = 32, FIBER_CACHE_WHEN_IDLE = 4 };
 
 /* A fiber with a saved context, which may still lack its guard; null if there is no room. */
 struct fiber *fiber_obtain(struct fiber_cache *cache, uint8_t stack_class);
@@ -34,7 +34,7 @@ static inline struct fiber *fiber_cache_pop(struct fiber_cache *cache)
 /* The caller may still be on this fiber: only its own P can take it again. */
 static inline void fiber_cache_push(struct fiber_cache *cache, struct fiber *fiber)
 {
-    if (UNLIKELY(cache->count == FIBER_CACHE_MOST)) fiber_cache_shrink(cache, FIBER_CACHE_MOST / 2);
+    if (UNLIKELY(cache->count == FIBER_CACHE_MAX)) fiber_cache_shrink(cache, FIBER_CACHE_MAX / 2);
     fiber->next_free = cache->free;
     cache->free = fiber;
     cache->count++;

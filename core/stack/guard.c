@@ -5,10 +5,10 @@
  * Invariant: a fiber runs only with a guard. The resumer clears `sp` and then reads `guarded`; the evictor clears
  * `guarded` and then reads `sp`, with the asymmetric fence between each pair. So either the resumer comes here for a
  * guard, or the evictor sees it running and leaves it one. */
+#include "core/stack/guard.h"
 #include "core/base/lock.h"
-#include "core/stack/stack.h"
 
-enum { LENT_MOST = 8000, EVICTED_AT_ONCE = 128 };
+enum { LENT_MAX = 8000, EVICTED_AT_ONCE = 128 };
 
 static bool light_guards_work;
 static struct lock lock;
@@ -18,7 +18,7 @@ static size_t lent;
 void guards_init(void)
 {
     /* A search for leaks reads all that /proc shows as readable. */
-    light_guards_work = !(checkers & (CHECKER_LEAK | CHECKER_VALGRIND)) && os_has_light_guards();
+    light_guards_work = !(sanitizers & (SANITIZER_LEAK | SANITIZER_VALGRIND)) && os_has_light_guards();
 }
 
 bool guard_install_lasting(char *base)
@@ -29,7 +29,7 @@ bool guard_install_lasting(char *base)
 
 void guards_install_lasting(struct stack *stacks, size_t count)
 {
-    struct span guards[STACKS_TAKEN_MOST];
+    struct span guards[STACKS_TAKEN_MAX];
     size_t wanted = 0;
     for (struct stack *stack = stacks; stack < stacks + count; stack++)
         if (!stack->guarded)
@@ -44,12 +44,12 @@ static void loan_begin(struct fiber *fiber)
     TAILQ_INSERT_TAIL(&borrowers, fiber, borrowers);
     fiber->guard_is_lent = true;
     lent++;
-    POKE(fiber->guarded, true);
+    store_relaxed(fiber->guarded, true);
 }
 
 static void loan_end(struct fiber *fiber)
 {
-    POKE(fiber->guarded, false);
+    store_relaxed(fiber->guarded, false);
     TAILQ_REMOVE(&borrowers, fiber, borrowers);
     fiber->guard_is_lent = false;
     lent--;
@@ -62,28 +62,28 @@ static void evict_some(void)
     for (; count < EVICTED_AT_ONCE && lent; count++) loan_end(chosen[count] = TAILQ_FIRST(&borrowers));
     os_fence_heavy();
     for (int i = 0; i < count; i++)
-        if (!LOAD_ACQUIRE(chosen[i]->sp) || os_guard_heavy(chosen[i]->base, STACK_GUARD, false) != 0)
+        if (!load_acquire(chosen[i]->sp) || os_guard_heavy(chosen[i]->base, STACK_GUARD, false) != 0)
             loan_begin(chosen[i]);
 }
 
 bool guard_lend(struct fiber *fiber)
 {
-    lock_acquire(&lock);
-    if (!PEEK(fiber->guarded)) {
-        if (lent >= LENT_MOST) evict_some();
+    lock_acquire(&lock, RANK_POOL);
+    if (!load_relaxed(fiber->guarded)) {
+        if (lent >= LENT_MAX) evict_some();
         if (os_guard_heavy(fiber->base, STACK_GUARD, true) == 0)
             loan_begin(fiber);
         else
             evict_some(); /* the program has used up the mappings; the next try may find room */
     }
-    bool guarded = PEEK(fiber->guarded);
+    bool guarded = load_relaxed(fiber->guarded);
     lock_release(&lock);
     return guarded;
 }
 
 void guard_reclaim(struct fiber *fiber)
 {
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_POOL);
     if (fiber->guard_is_lent) {
         loan_end(fiber);
         os_guard_heavy(fiber->base, STACK_GUARD, false);

@@ -6,7 +6,11 @@
 #include <string.h>
 
 #include "core/base/blocks.h"
-#include "core/sched/sched.h"
+#include "core/base/chores.h"
+#include "core/base/lock.h"
+#include "core/base/process.h"
+#include "core/stack/guard.h"
+#include "core/stack/pack.h"
 
 #define PACKED_AFTER (250 * CEDE_MS)
 
@@ -19,28 +23,28 @@ static struct fiber *round_left;     /* those that the packer has taken, and not
 static void add_offer(struct fiber *fiber)
 {
     if (atomic_exchange(&fiber->offered, true)) return;
-    struct fiber *before = PEEK(offers);
+    struct fiber *before = load_relaxed(offers);
     do fiber->next_offered = before;
     while (!atomic_compare_exchange_weak(&offers, &before, fiber));
-    if (!before) spawner_wake();
+    if (!before) chores_wake();
 }
 
 void pack_offer(struct fiber *fiber)
 {
-    atomic_store(&fiber->packable_since, PEEK(sched.coarse_now));
+    atomic_store(&fiber->packable_since, load_relaxed(coarse_now));
     if (!atomic_load(&fiber->offered)) add_offer(fiber);
 }
 
 void pack_free_fiber(struct fiber *fiber)
 {
-    fiber->abandoned = PEEK(fiber->offered);
+    fiber->abandoned = load_relaxed(fiber->offered);
     if (!fiber->abandoned) block_free(fiber, sizeof *fiber);
 }
 
 static bool copy_out(struct fiber *fiber)
 {
-    char *sp = LOAD_ACQUIRE(fiber->sp);
-    if (!sp || !PEEK(fiber->packable_since)) return false;
+    char *sp = load_acquire(fiber->sp);
+    if (!sp || !load_relaxed(fiber->packable_since)) return false;
     fiber->packed_size = (size_t)(fiber->top - sp);
     void *copy = block_alloc(fiber->packed_size); /* none for a deep stack, where there is little to gain */
     if (copy) fiber->packed_copy = memcpy(copy, sp, fiber->packed_size);
@@ -49,15 +53,15 @@ static bool copy_out(struct fiber *fiber)
 
 static void pack(struct fiber **fibers, size_t count)
 {
-    lock_acquire(&lock);
-    for (size_t i = 0; i < count; i++) POKE(fibers[i]->packed, true);
+    lock_acquire(&lock, RANK_PACKER);
+    for (size_t i = 0; i < count; i++) store_relaxed(fibers[i]->packed, true);
     os_fence_heavy();
     size_t packed = 0;
     for (size_t i = 0; i < count; i++) {
         if (copy_out(fibers[i]))
             fibers[packed++] = fibers[i];
         else
-            POKE(fibers[i]->packed, false);
+            store_relaxed(fibers[i]->packed, false);
     }
     stacks_vacate(fibers, packed);
     lock_release(&lock);
@@ -79,23 +83,23 @@ int64_t pack_some(int64_t now)
             pack_free_fiber(fiber);
         else if (since && now - since < PACKED_AFTER)
             add_offer(fiber);
-        else if (since && !PEEK(fiber->packed))
+        else if (since && !load_relaxed(fiber->packed))
             ripe[count++] = fiber;
     }
     if (count) pack(ripe, count);
-    return round_left ? now : PEEK(offers) ? next_round : CEDE_FOREVER;
+    return round_left ? now : load_relaxed(offers) ? next_round : CEDE_FOREVER;
 }
 
 void pack_restore(struct fiber *fiber)
 {
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_PACKER);
     void *copy = fiber->packed_copy;
     if (copy) stack_reoccupy(fiber);
-    POKE(fiber->packable_since, 0);
-    POKE(fiber->packed, false);
+    store_relaxed(fiber->packable_since, 0);
+    store_relaxed(fiber->packed, false);
     lock_release(&lock);
     if (!copy) return;
-    POKE(fiber->guarded, guard_install_lasting(fiber->base));
+    store_relaxed(fiber->guarded, guard_install_lasting(fiber->base));
     memcpy(fiber->top - fiber->packed_size, copy, fiber->packed_size);
     fiber->packed_copy = NULL;
     block_free(copy, fiber->packed_size);

@@ -5,13 +5,14 @@
 #include "core/base/blocks.h"
 #include "core/base/lock.h"
 #include "core/base/settings.h"
+#include "core/stack/guard.h"
 
-enum { SMALLEST_SHIFT = 17, STEPS_PER_DOUBLING = 4, CHUNK_STACKS_MOST = 64, COLOURS = 8 };
+enum { SMALLEST_SHIFT = 17, STEPS_PER_DOUBLING = 4, CHUNK_STACKS_MAX = 64, COLOURS = 8 };
 
 /* Stacks that are taken ahead of need are at most this share of those in use. */
 enum { AHEAD_ONE_IN = 16 };
 
-#define CHUNK_SIZE_MOST ((size_t)40 << 20)
+#define CHUNK_SIZE_MAX ((size_t)40 << 20)
 
 struct stack_chunk {
     char *base;
@@ -60,7 +61,7 @@ void stacks_init(void)
 
 static uint64_t all_stacks(const struct stack_chunk *chunk)
 {
-    return UINT64_MAX >> (CHUNK_STACKS_MOST - chunk->stacks);
+    return UINT64_MAX >> (CHUNK_STACKS_MAX - chunk->stacks);
 }
 
 static bool chunk_add(struct stack_pool *pool, size_t stack_size)
@@ -68,7 +69,7 @@ static bool chunk_add(struct stack_pool *pool, size_t stack_size)
     struct stack_chunk *chunk = block_alloc(sizeof *chunk);
     if (!chunk) return false;
     /* Chunks double with demand, so that a small program takes little address space. */
-    int64_t most = min64(CHUNK_STACKS_MOST, (int64_t)(CHUNK_SIZE_MOST / stack_size));
+    int64_t most = min64(CHUNK_STACKS_MAX, (int64_t)(CHUNK_SIZE_MAX / stack_size));
     unsigned stacks = (unsigned)max64(1, min64(most, (int64_t)pool->mapped));
     char *base = os_map_sparse(stacks * stack_size);
     if (!base && stacks > 1) {
@@ -79,7 +80,7 @@ static bool chunk_add(struct stack_pool *pool, size_t stack_size)
         block_free(chunk, sizeof *chunk);
         return false;
     }
-    checkers_add_roots(base, stacks * stack_size);
+    sanitizers_add_roots(base, stacks * stack_size);
     *chunk = (struct stack_chunk){.base = base, .stacks = stacks};
     chunk->cold = all_stacks(chunk);
     pool->with_cold = chunk;
@@ -104,7 +105,7 @@ size_t stacks_take(uint8_t stack_class, struct stack *stacks, size_t most)
 {
     struct stack_pool *pool = &pools[stack_class];
     size_t count = 0;
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_POOL);
     if (pool->with_cold || chunk_add(pool, slot_size(stack_class))) {
         do stacks[count++] = take_cold(pool, stack_class);
         while (count < most && count < pool->with_pages / AHEAD_ONE_IN && pool->with_cold);
@@ -112,7 +113,7 @@ size_t stacks_take(uint8_t stack_class, struct stack *stacks, size_t most)
     lock_release(&lock);
 
     /* One system call for many pages costs much less than a fault for each. */
-    struct span tops[STACKS_TAKEN_MOST];
+    struct span tops[STACKS_TAKEN_MAX];
     for (size_t i = 0; i < count; i++) {
         uintptr_t in_top_page = (uintptr_t)stacks[i].top - 1;
         tops[i] = (struct span){in_top_page, in_top_page + os_page_size()};
@@ -154,10 +155,10 @@ void stacks_vacate(struct fiber **fibers, size_t count)
         uint64_t fresh = 0;
         for (; i < count && fibers[i]->chunk == chunk; i++) {
             guard_reclaim(fibers[i]);
-            POKE(fibers[i]->guarded, false);
+            store_relaxed(fibers[i]->guarded, false);
             fresh |= bit_of(fibers[i]);
         }
-        lock_acquire(&lock);
+        lock_acquire(&lock, RANK_POOL);
         chunk->vacant |= fresh;
         pools[stack_class].with_pages -= (size_t)__builtin_popcountll(fresh);
         while (fresh) vacate_run(chunk, slot_size(stack_class), &fresh);
@@ -167,7 +168,7 @@ void stacks_vacate(struct fiber **fibers, size_t count)
 
 void stack_reoccupy(struct fiber *fiber)
 {
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_POOL);
     fiber->chunk->vacant &= ~bit_of(fiber);
     pools[fiber->stack_class].with_pages++;
     lock_release(&lock);
@@ -179,7 +180,7 @@ void stack_give_back(uint8_t stack_class, struct stack stack)
     struct stack_chunk *chunk = stack.chunk;
     uint64_t bit = bit_at(chunk, stack.base, stack_class);
     os_discard(stack.base + STACK_GUARD, stack_class_size(stack_class) - STACK_GUARD);
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_POOL);
     if (!chunk->cold) {
         chunk->next = pool->with_cold;
         pool->with_cold = chunk;
@@ -195,7 +196,7 @@ void stacks_unmap_cold(uint8_t stack_class)
     struct stack_pool *pool = &pools[stack_class];
     size_t stack_size = slot_size(stack_class);
     struct stack_chunk *doomed = NULL;
-    lock_acquire(&lock);
+    lock_acquire(&lock, RANK_POOL);
     for (struct stack_chunk **link = &pool->with_cold, *chunk; (chunk = *link);) {
         if (chunk->cold != all_stacks(chunk)) {
             link = &chunk->next;
@@ -209,7 +210,7 @@ void stacks_unmap_cold(uint8_t stack_class)
     lock_release(&lock);
     for (struct stack_chunk *next; doomed; doomed = next) {
         next = doomed->next;
-        checkers_remove_roots(doomed->base, doomed->stacks * stack_size);
+        sanitizers_remove_roots(doomed->base, doomed->stacks * stack_size);
         os_unmap(doomed->base, doomed->stacks * stack_size);
         block_free(doomed, sizeof *doomed);
     }
@@ -218,7 +219,7 @@ void stacks_unmap_cold(uint8_t stack_class)
 void stacks_count(uint64_t *count, uint64_t *bytes)
 {
     for (int i = 0; i < STACK_CLASSES; i++) {
-        *count += GLIMPSE(pools[i].with_pages);
-        *bytes += GLIMPSE(pools[i].with_pages) * stack_class_size((uint8_t)i);
+        *count += load_racy(pools[i].with_pages);
+        *bytes += load_racy(pools[i].with_pages) * stack_class_size((uint8_t)i);
     }
 }

@@ -29,14 +29,14 @@ struct chan_wait {
 ALWAYS_INLINE int wait_with(struct chan_wait *records, cede_chan *chan, void *elem, bool sending, struct task *self,
                             int64_t deadline)
 {
-    struct waiter **queue = sending ? &chan->senders : &chan->receivers;
+    struct waiter **queue = sending ? &chan->senders : &chan->head.waiters;
     records->waiter.wait = &records->wait;
     records->waiter.data = elem;
     wait_init(&records->wait, self, sending ? WAIT_SEND : WAIT_RECEIVE, chan, deadline);
     waiters_push(queue, &records->waiter);
-    lock_release(&chan->lock);
+    lock_release(&chan->head.lock);
     int result = wait_park(&records->wait, self);
-    if (UNLIKELY(wait_was_cut_short(result))) waiters_leave(queue, &records->waiter, &chan->lock);
+    if (UNLIKELY(wait_was_cut_short(result))) waiters_leave(queue, &records->waiter, &chan->head.lock);
     return result;
 }
 
@@ -55,7 +55,7 @@ static NOINLINE int wait_off_stack(struct chan_wait *records, cede_chan *chan, v
 ALWAYS_INLINE int wait_in(cede_chan *chan, void *elem, bool sending, struct task *self, int64_t deadline)
 {
     if (deadline_has_passed(deadline)) {
-        lock_release(&chan->lock);
+        lock_release(&chan->head.lock);
         return -ETIMEDOUT;
     }
     struct chan_wait on_stack, *off_stack = records_place(self, NULL, sizeof on_stack + chan->elem_size);
@@ -71,12 +71,12 @@ ALWAYS_INLINE int transfer(cede_chan *chan, void *elem, bool sending, int64_t de
         return -ECANCELED;
     }
     struct wait *partner = NULL;
-    lock_acquire(&chan->lock);
+    lock_acquire(&chan->head.lock, RANK_OBJECT);
     int result = sending ? chan_try_send(chan, elem, &partner) : chan_try_recv(chan, elem, &partner);
     if (result == -EAGAIN) {
         result = wait_in(chan, elem, sending, self, deadline);
     } else {
-        lock_release(&chan->lock);
+        lock_release(&chan->head.lock);
         if (partner) wait_wake(partner, self);
     }
     runtime_leave(self);
@@ -86,9 +86,9 @@ ALWAYS_INLINE int transfer(cede_chan *chan, void *elem, bool sending, int64_t de
 static NOINLINE int transfer_in_order(cede_chan *chan, void *elem, bool sending, int64_t deadline)
 {
     order_release(chan_order_key(chan, sending));
-    checkers_ignore_begin();
+    sanitizers_ignore_begin();
     int result = transfer(chan, elem, sending, deadline);
-    checkers_ignore_end();
+    sanitizers_ignore_end();
     if (!wait_was_cut_short(result)) order_acquire(chan_order_key(chan, !sending));
     return result;
 }
@@ -111,12 +111,12 @@ int chan_close(cede_chan *chan, struct wake_batch *batch)
 {
     order_release(chan_order_key(chan, true));
     order_release(chan_order_key(chan, false));
-    lock_acquire(&chan->lock);
-    int result = chan->closed ? -EPIPE : 0;
-    __atomic_store_n(&chan->closed, true, __ATOMIC_RELEASE);
-    waiters_claim_all(&chan->receivers, -EPIPE, batch);
+    lock_acquire(&chan->head.lock, RANK_OBJECT);
+    int result = chan->head.closed ? -EPIPE : 0;
+    __atomic_store_n(&chan->head.closed, true, __ATOMIC_RELEASE);
+    waiters_claim_all(&chan->head.waiters, -EPIPE, batch);
     waiters_claim_all(&chan->senders, -EPIPE, batch);
-    lock_release(&chan->lock);
+    lock_release(&chan->head.lock);
     return result;
 }
 
@@ -144,13 +144,13 @@ void cede_chan_free(cede_chan *chan)
     if (atomic_fetch_sub(&chan->references, 1) > 1) return;
     order_acquire(&chan->references);
     if (chan->is_timer) cede_timer_reset(chan, CEDE_FOREVER);
-    if (chan->receivers || chan->senders) report_fatal("cede_chan_free: the channel still has waiters");
+    if (chan->head.waiters || chan->senders) report_fatal("cede_chan_free: the channel still has waiters");
     KEEPING_ERRNO(free(chan));
 }
 
 size_t cede_chan_len(const cede_chan *chan)
 {
-    return chan ? GLIMPSE(chan->count) : 0;
+    return chan ? load_racy(chan->count) : 0;
 }
 
 size_t cede_chan_cap(const cede_chan *chan)

@@ -7,12 +7,11 @@
 #include "core/sched/wait.h"
 
 struct cede_chan {
-    struct lock lock;
-    bool closed;
-    bool is_timer; /* see chan_timer.c */
+    struct cancellation head; /* the lock, whether it is closed, and the receivers */
+    bool is_timer;            /* see chan_timer.c */
     size_t elem_size, capacity;
     size_t count, first;
-    struct waiter *receivers, *senders; /* their data is the element */
+    struct waiter *senders; /* a waiter's data is the element */
     atomic_size_t references;
     char buffer[];
 };
@@ -26,21 +25,28 @@ int chan_close(cede_chan *chan, struct wake_batch *batch);
 /* For TSan, an operation releases its own side's key and acquires the other's. Closing releases both. */
 static inline void *chan_order_key(cede_chan *chan, bool sending)
 {
-    return sending ? &chan->senders : &chan->receivers;
+    return sending ? (void *)&chan->head : &chan->senders;
 }
 
 static inline bool chan_is_closed(cede_chan *chan)
 {
-    bool closed = __atomic_load_n(&chan->closed, __ATOMIC_ACQUIRE);
+    bool closed = __atomic_load_n(&chan->head.closed, __ATOMIC_ACQUIRE);
     if (closed) order_acquire(chan_order_key(chan, true));
     return closed;
+}
+
+/* The channel that is closed to cancel the task; null outside a group and inside a shield. */
+static inline cede_chan *cancel_chan_of(struct task *task)
+{
+    _Static_assert(offsetof(cede_chan, head) == 0, "null must stay null");
+    return (cede_chan *)task->fiber->cancel;
 }
 
 /* Whether a cancellable call with this deadline must fail. `self` may be null. */
 static inline bool is_canceled(struct task *self, int64_t deadline)
 {
-    if (!self || LIKELY(!self->in_group) || !self->fiber->cancel) return false;
-    return deadline > CEDE_NOWAIT && chan_is_closed(self->fiber->cancel);
+    if (!self || LIKELY(!self->traits.in_group) || !self->fiber->cancel) return false;
+    return deadline > CEDE_NOWAIT && chan_is_closed(cancel_chan_of(self));
 }
 
 ALWAYS_INLINE void chan_copy(const cede_chan *chan, void *to, const void *from)
@@ -65,8 +71,8 @@ ALWAYS_INLINE void chan_append(cede_chan *chan, const void *elem)
 
 ALWAYS_INLINE int chan_try_send(cede_chan *chan, const void *elem, struct wait **partner)
 {
-    if (UNLIKELY(chan->closed)) return -EPIPE;
-    struct waiter *receiver = waiters_claim_one(&chan->receivers, 0);
+    if (UNLIKELY(chan->head.closed)) return -EPIPE;
+    struct waiter *receiver = waiters_claim_one(&chan->head.waiters, 0);
     if (receiver) {
         chan_copy(chan, receiver->data, elem);
         *partner = receiver->wait;
@@ -88,7 +94,7 @@ ALWAYS_INLINE int chan_try_recv(cede_chan *chan, void *elem, struct wait **partn
         if (sender) chan_append(chan, sender->data);
         return 0;
     }
-    if (!sender) return chan->closed ? -EPIPE : -EAGAIN;
+    if (!sender) return chan->head.closed ? -EPIPE : -EAGAIN;
     chan_copy(chan, elem, sender->data);
     return 0;
 }

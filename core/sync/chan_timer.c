@@ -16,9 +16,9 @@ static int64_t tick(struct call_timer *call, int64_t deadline, int64_t now, stru
 {
     struct chan_timer *timer = CONTAINER_OF(call, struct chan_timer, call);
     struct wait *receiver = NULL;
-    lock_acquire(&timer->chan->lock);
+    lock_acquire(&timer->chan->head.lock, RANK_OBJECT);
     bool closed = chan_try_send(timer->chan, &now, &receiver) == -EPIPE;
-    lock_release(&timer->chan->lock);
+    lock_release(&timer->chan->head.lock);
     if (receiver) wake_batch_add(batch, receiver);
     if (!timer->period || closed) return CEDE_FOREVER;
     return add_saturating(now, timer->period - (now - deadline) % timer->period); /* ticks keep their phase */
@@ -56,9 +56,9 @@ int cede_timer_reset(cede_chan *chan, int64_t deadline)
     struct task *self = runtime_enter(false);
     struct call_timer *call = &timer_of(chan)->call;
     call_timer_set(call, CEDE_FOREVER);
-    lock_acquire(&chan->lock);
+    lock_acquire(&chan->head.lock, RANK_OBJECT);
     if (!chan->senders) chan->count = 0;
-    lock_release(&chan->lock);
+    lock_release(&chan->head.lock);
     bool set = deadline == CEDE_FOREVER || call_timer_set(call, deadline);
     runtime_leave(self);
     return set ? 0 : -ENOMEM;

@@ -1,4 +1,5 @@
-/* Condition variables. The state is nonzero while the lot holds waiters, and changes under the bucket's lock. */
+/* Condition variables. The state is nonzero while the parking lot holds waiters, and changes under the bucket's lock.
+ */
 #include "core/sync/chan.h"
 #include "core/sync/mutex.h"
 #include "core/sync/parking_lot.h"
@@ -10,19 +11,19 @@ static _Atomic uint64_t *has_waiters(cede_cond *cond)
 
 static int wait_unlocked(cede_cond *cond, cede_mutex *mutex, struct task *self, int64_t deadline)
 {
-    uintptr_t key = lot_key(cond, LOT_COND);
-    struct lock *lock = &lot_bucket(key)->lock;
-    struct lot_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
+    uintptr_t key = parking_key(cond, PARKING_COND);
+    struct lock *lock = &parking_bucket(key)->lock;
+    struct parking_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
     wait_init(&waiter->wait, self, WAIT_COND, cond, deadline);
-    lock_acquire(lock);
-    lot_push(key, waiter);
-    POKE(*has_waiters(cond), true);
+    lock_acquire(lock, RANK_OBJECT);
+    parking_push(key, waiter);
+    store_relaxed(*has_waiters(cond), true);
     lock_release(lock);
     mutex_unlock_inside(mutex, self, "cede_cond_wait");
     int result = wait_park(&waiter->wait, self);
     if (result) {
-        lock_acquire(lock);
-        if (waiter->waiter.next) POKE(*has_waiters(cond), lot_remove(waiter) != NULL);
+        lock_acquire(lock, RANK_OBJECT);
+        if (waiter->waiter.next) store_relaxed(*has_waiters(cond), parking_remove(waiter) != NULL);
         lock_release(lock);
     }
     records_release(waiter, &on_stack, sizeof on_stack);
@@ -44,20 +45,20 @@ int cede_cond_wait(cede_cond *cond, cede_mutex *mutex, int64_t deadline)
 
 static void wake(cede_cond *cond, size_t most)
 {
-    if (!PEEK(*has_waiters(cond))) return;
+    if (!load_relaxed(*has_waiters(cond))) return;
     order_release(cond);
     struct task *self = runtime_enter(false);
-    uintptr_t key = lot_key(cond, LOT_COND);
+    uintptr_t key = parking_key(cond, PARKING_COND);
     struct wake_batch batch = {0};
-    lock_acquire(&lot_bucket(key)->lock);
-    for (struct lot_waiter *first = lot_first(key), *next; first && most; first = next) {
-        next = lot_remove(first);
-        POKE(*has_waiters(cond), next != NULL);
+    lock_acquire(&parking_bucket(key)->lock, RANK_OBJECT);
+    for (struct parking_waiter *first = parking_first(key), *next; first && most; first = next) {
+        next = parking_remove(first);
+        store_relaxed(*has_waiters(cond), next != NULL);
         if (!waiter_claim(&first->waiter, 0)) continue;
         wake_batch_add(&batch, first->waiter.wait);
         most--;
     }
-    lock_release(&lot_bucket(key)->lock);
+    lock_release(&parking_bucket(key)->lock);
     wait_wake_all(&batch, self);
     runtime_leave(self);
 }

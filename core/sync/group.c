@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 #include "core/sync/chan.h"
+#include "core/sync/go.h"
+#include "core/sync/group.h"
+#include "core/sync/local.h"
 
 struct cede_group {
     cede_wg tasks;
@@ -29,8 +32,8 @@ static bool cancel_alone(cede_group *group, struct wake_batch *batch)
 
 static void cancel_tree(cede_group *root, bool timed_out, struct wake_batch *batch)
 {
-    lock_acquire(&tree_lock);
-    if (!root->cancel->closed) POKE(root->timed_out, timed_out);
+    lock_acquire(&tree_lock, RANK_GROUP_TREE);
+    if (!root->cancel->head.closed) store_relaxed(root->timed_out, timed_out);
     for (cede_group *group = root; group;) {
         if (cancel_alone(group, batch) && LIST_FIRST(&group->children)) {
             group = LIST_FIRST(&group->children);
@@ -65,11 +68,11 @@ static int64_t on_deadline(struct call_timer *timer, int64_t deadline, int64_t n
 
 static void nest(cede_group *group, cede_group *parent)
 {
-    lock_acquire(&tree_lock);
+    lock_acquire(&tree_lock, RANK_GROUP_TREE);
     group->parent = parent;
     LIST_INSERT_HEAD(&parent->children, group, siblings);
     struct wake_batch nobody_waits_yet = {0};
-    if (parent->cancel->closed) cancel_alone(group, &nobody_waits_yet);
+    if (parent->cancel->head.closed) cancel_alone(group, &nobody_waits_yet);
     lock_release(&tree_lock);
 }
 
@@ -85,7 +88,7 @@ static void discard(cede_group *group)
 {
     struct task *self = runtime_enter(false);
     if (group->has_deadline) call_timer_set(&group->deadline, CEDE_FOREVER);
-    lock_acquire(&tree_lock);
+    lock_acquire(&tree_lock, RANK_GROUP_TREE);
     unnest(group);
     while (LIST_FIRST(&group->children)) unnest(LIST_FIRST(&group->children));
     lock_release(&tree_lock);
@@ -156,12 +159,12 @@ void group_run_task(struct task *task)
 {
     struct fiber *fiber = task->fiber;
     cede_group *group = fiber->group = CONTAINER_OF(fiber->wg, cede_group, tasks);
-    fiber->cancel = group->cancel;
+    fiber->cancel = &group->cancel->head;
     int error = task_call(task), none = 0;
     fiber->cancel = NULL;
     fiber->group = NULL;
-    if (error == -ECANCELED && PEEK(group->timed_out)) error = -ETIMEDOUT;
-    if (error && !PEEK(group->first_error) && atomic_compare_exchange_strong(&group->first_error, &none, error))
+    if (error == -ECANCELED && load_relaxed(group->timed_out)) error = -ETIMEDOUT;
+    if (error && !load_relaxed(group->first_error) && atomic_compare_exchange_strong(&group->first_error, &none, error))
         cancel(group, false);
     if (fiber->locals) locals_destroy(&fiber->locals); /* while it still counts against the limit */
     leave_place(group);
@@ -171,7 +174,7 @@ int cede_group_wait(cede_group *group, int64_t deadline)
 {
     if (!group) return -EINVAL;
     int error = cede_wg_wait(&group->tasks, deadline);
-    return error ? error : PEEK(group->first_error);
+    return error ? error : load_relaxed(group->first_error);
 }
 
 void cede_group_free(cede_group *group)
@@ -192,7 +195,7 @@ cede_chan *cede_group_cancel_chan(cede_group *group)
 cede_chan *cede_cancel_chan(void)
 {
     struct task *self = task_current();
-    return self ? self->fiber->cancel : NULL;
+    return self ? cancel_chan_of(self) : NULL;
 }
 
 bool cede_canceled(void)
@@ -217,5 +220,5 @@ void cede_shield_end(void)
 {
     struct task *self = task_current();
     if (!*shield_depth(self)) report_fatal("cede_shield_end: no cede_shield_begin matches it");
-    if (!--*shield_depth(self) && self && self->fiber->group) self->fiber->cancel = self->fiber->group->cancel;
+    if (!--*shield_depth(self) && self && self->fiber->group) self->fiber->cancel = &self->fiber->group->cancel->head;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/sched/task.h"
+#include "core/sync/local.h"
 
 /* A destructor may set values again. */
 enum { DESTRUCTOR_ROUNDS = 4 };

@@ -1,18 +1,18 @@
 /* The task lock. Its word is 1 while held, and says nothing of waiters: taking it is one compare-and-swap, and
  * releasing it a plain store, after which it may already have been freed.
  *
- * Waiters queue in the lot. The first one arms the mutex's slot, issues the heavy fence and tries again; the releaser
- * stores, issues the light fence and looks at the slot. So either the waiter gets the lock or it is woken. A woken
- * waiter stays first in the queue and the slot is disarmed meanwhile, so one is on its way at a time and a busy
- * holder is not slowed by the rest. */
+ * Waiters queue in the parking lot. The first one arms the mutex's slot, issues the heavy fence and tries again; the
+ * releaser stores, issues the light fence and looks at the slot. So either the waiter gets the lock or it is woken. A
+ * woken waiter stays first in the queue and the slot is disarmed meanwhile, so one is on its way at a time and a busy
+ * holder is not slowed by the rest. mutex.pml checks this. */
 #include "core/sync/mutex.h"
 
 #include "core/sync/parking_lot.h"
 
-#define PASSED_OVER_AT_MOST CEDE_MS
+#define PASSED_OVER_MAX CEDE_MS
 
 enum { WOKEN_TO_TRY, WOKEN_AS_OWNER };
-enum { FIRST_PAUSES = 64, LAST_PAUSES = 256, VAIN_UNLOCKS_MOST = 16 };
+enum { FIRST_PAUSES = 64, LAST_PAUSES = 256, VAIN_UNLOCKS_MAX = 16 };
 
 /* A slot that stays nonzero sends every unlock here, to a real fence, so that a waiter needs no heavy one. It is kept
  * so while its mutexes are in demand; and for good where the light fence is a real one, which inline code does not
@@ -51,31 +51,31 @@ static bool try_take(cede_mutex *mutex)
 /* Worth it only if the holder may be running, and the P has nothing better to do. */
 static bool spin_for(cede_mutex *mutex, struct task *self)
 {
-    if (self && (PEEK(sched.proc_count) - PEEK(sched.idle_count) < 2 || runq_length(&task_p(self)->runq))) return false;
+    if (self && (p_count_wanted() - p_count(P_IDLE) < 2 || runq_length(&task_p(self)->runq))) return false;
     /* Long pauses let the holder do a run of work while the cache line is its own. */
     for (int pauses = FIRST_PAUSES; pauses <= LAST_PAUSES; pauses += FIRST_PAUSES) {
         for (int i = 0; i < pauses; i++) cpu_relax();
-        if (!PEEK(*word(mutex)) && try_take(mutex)) return true;
+        if (!load_relaxed(*word(mutex)) && try_take(mutex)) return true;
     }
     return false;
 }
 
 /* Takes the first waiter, which now holds the mutex, out of a disarmed queue. The next needs no fence to arm: the
  * release that it waits for comes after this. */
-static void leave_queue(cede_mutex *mutex, struct lot_waiter *first)
+static void leave_queue(cede_mutex *mutex, struct parking_waiter *first)
 {
-    if (lot_remove(first)) arm(mutex, 1);
+    if (parking_remove(first)) arm(mutex, 1);
 }
 
 static void fence_against_unlocks(void)
 {
     static atomic_bool all_are_armed;
     os_fence_heavy();
-    if (LIKELY(!os_fence_is_symmetric) || LOAD_ACQUIRE(all_are_armed)) return;
+    if (LIKELY(!os_fence_is_symmetric) || load_acquire(all_are_armed)) return;
     for (size_t i = 0; i < sizeof cede_internal_armed / sizeof *cede_internal_armed; i++)
         __atomic_fetch_or(&cede_internal_armed[i], ARMED_FOR_GOOD, __ATOMIC_SEQ_CST);
     thread_pause(CEDE_MS); /* for the store of an unlock that has just passed */
-    STORE_RELEASE(all_are_armed, true);
+    store_release(all_are_armed, true);
 }
 
 /* For the first waiter, with the bucket locked and the slot disarmed. If it fails, the slot is armed. */
@@ -86,27 +86,27 @@ static bool take_or_arm(cede_mutex *mutex)
         fence_against_unlocks();
         atomic_fetch_or(armed(mutex), ARMED_FOR_NOW);
     }
-    POKE(vain_unlocks[cede_internal_slot(mutex)], 0);
+    store_relaxed(vain_unlocks[cede_internal_slot(mutex)], 0);
     atomic_thread_fence(memory_order_seq_cst);
     if (!try_take(mutex)) return false;
     arm(mutex, -1);
     return true;
 }
 
-static void wait_with(struct lot_waiter *waiter, cede_mutex *mutex, struct task *self)
+static void wait_with(struct parking_waiter *waiter, cede_mutex *mutex, struct task *self)
 {
-    uintptr_t key = lot_key(mutex, LOT_MUTEX);
-    struct lot_bucket *bucket = lot_bucket(key);
+    uintptr_t key = parking_key(mutex, PARKING_MUTEX);
+    struct parking_bucket *bucket = parking_bucket(key);
     int64_t since = os_now();
-    lock_acquire(&bucket->lock);
-    bool is_first = !lot_first(key);
-    lot_push(key, waiter);
+    lock_acquire(&bucket->lock, RANK_OBJECT);
+    bool is_first = !parking_first(key);
+    parking_push(key, waiter);
     while (!is_first || !take_or_arm(mutex)) {
         wait_init(&waiter->wait, self, WAIT_MUTEX, mutex, CEDE_FOREVER);
         lock_release(&bucket->lock);
         if (wait_park(&waiter->wait, self) == WOKEN_AS_OWNER) return;
-        bool starving = os_now() - since > PASSED_OVER_AT_MOST;
-        lock_acquire(&bucket->lock);
+        bool starving = os_now() - since > PASSED_OVER_MAX;
+        lock_acquire(&bucket->lock, RANK_OBJECT);
         waiter->state = starving ? WAITER_STARVING : WAITER_PARKED;
         is_first = true;
     }
@@ -116,7 +116,7 @@ static void wait_with(struct lot_waiter *waiter, cede_mutex *mutex, struct task 
 
 static void wait_for(cede_mutex *mutex, struct task *self)
 {
-    struct lot_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
+    struct parking_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
     wait_with(waiter, mutex, self);
     records_release(waiter, &on_stack, sizeof on_stack);
 }
@@ -138,11 +138,11 @@ void(cede_mutex_lock)(cede_mutex *mutex)
 /* The mutex may be touched only if it has a waiter, which shows that it still exists. */
 static NOINLINE void wake_first(cede_mutex *mutex, struct task *self)
 {
-    uintptr_t key = lot_key(mutex, LOT_MUTEX);
-    struct lot_bucket *bucket = lot_bucket(key);
+    uintptr_t key = parking_key(mutex, PARKING_MUTEX);
+    struct parking_bucket *bucket = parking_bucket(key);
     struct wait *wait = NULL;
-    lock_acquire(&bucket->lock);
-    struct lot_waiter *first = lot_first(key);
+    lock_acquire(&bucket->lock, RANK_OBJECT);
+    struct parking_waiter *first = parking_first(key);
     if (first && first->state != WAITER_ON_ITS_WAY) {
         arm(mutex, -1);
         bool handed_over = first->state == WAITER_STARVING && try_take(mutex);
@@ -158,20 +158,20 @@ static NOINLINE void wake_first(cede_mutex *mutex, struct task *self)
 static bool has_waiter_to_wake(cede_mutex *mutex)
 {
     fence_light();
-    if (LIKELY(!PEEK(*armed(mutex)))) return false;
+    if (LIKELY(!load_relaxed(*armed(mutex)))) return false;
     atomic_thread_fence(memory_order_seq_cst);
-    unsigned slot = PEEK(*armed(mutex));
+    unsigned slot = load_relaxed(*armed(mutex));
     if (slot & ARMED_WAITERS) return true;
-    if ((slot & ARMED_FOR_NOW) && atomic_fetch_add(&vain_unlocks[cede_internal_slot(mutex)], 1) >= VAIN_UNLOCKS_MOST)
+    if ((slot & ARMED_FOR_NOW) && atomic_fetch_add(&vain_unlocks[cede_internal_slot(mutex)], 1) >= VAIN_UNLOCKS_MAX)
         atomic_fetch_and(armed(mutex), ~ARMED_FOR_NOW);
     return false;
 }
 
 static void release(cede_mutex *mutex, const char *call)
 {
-    if (UNLIKELY(!PEEK(*word(mutex)))) report_fatal("%s: the mutex is not locked", call);
+    if (UNLIKELY(!load_relaxed(*word(mutex)))) report_fatal("%s: the mutex is not locked", call);
     order_release(word(mutex));
-    STORE_RELEASE(*word(mutex), 0);
+    store_release(*word(mutex), 0);
 }
 
 void mutex_unlock_inside(cede_mutex *mutex, struct task *self, const char *call)
@@ -205,16 +205,16 @@ int(cede_once_do)(cede_once *once, cede_fn *fn, void *arg)
 {
     if (!once || !fn) return -EINVAL;
     _Atomic uint64_t *done = (_Atomic uint64_t *)&once->state;
-    if (LIKELY(LOAD_ACQUIRE(*done))) {
+    if (LIKELY(load_acquire(*done))) {
         order_acquire(done);
         return 0;
     }
     (cede_mutex_lock)(&once->lock); /* TSan would not see the inline paths here */
-    if (!PEEK(*done)) {
+    if (!load_relaxed(*done)) {
         fn(arg);
         order_release(done);
     }
-    STORE_RELEASE(*done, true);
+    store_release(*done, true);
     (cede_mutex_unlock)(&once->lock);
     return 0;
 }

@@ -5,40 +5,40 @@
 #include "core/sched/wait.h"
 
 /* Added to the address, so that a late look for a freed object never finds the waiters of another kind in its place. */
-enum lot_kind { LOT_MUTEX, LOT_WAIT_GROUP, LOT_RWLOCK, LOT_COND };
+enum parking_kind { PARKING_MUTEX, PARKING_WAIT_GROUP, PARKING_RWLOCK, PARKING_COND };
 
-struct lot_waiter {
+struct parking_waiter {
     struct waiter waiter;
     uintptr_t key;
-    struct lot_waiter *next_queue; /* in the first waiter of each key */
-    uint8_t state;                 /* for its lock to use; starts at 0 */
+    struct parking_waiter *next_queue; /* in the first waiter of each key */
+    uint8_t state;                     /* for its lock to use; starts at 0 */
     struct wait wait;
 };
 
-struct lot_bucket {
+struct parking_bucket {
     struct lock lock;
-    struct lot_waiter *queues;
+    struct parking_waiter *queues;
 } OWN_CACHE_LINE;
 
-enum { LOT_BITS = 12 };
+enum { PARKING_BITS = 12 };
 
-extern struct lot_bucket lot[1 << LOT_BITS];
+extern struct parking_bucket parking_lot[1 << PARKING_BITS];
 
-static inline uintptr_t lot_key(const void *address, enum lot_kind kind)
+static inline uintptr_t parking_key(const void *address, enum parking_kind kind)
 {
     return (uintptr_t)address + kind;
 }
 
-static inline struct lot_bucket *lot_bucket(uintptr_t key)
+static inline struct parking_bucket *parking_bucket(uintptr_t key)
 {
-    return &lot[hash_bits(key, LOT_BITS)];
+    return &parking_lot[hash_bits(key, PARKING_BITS)];
 }
 
 /* These need the bucket's lock. */
-struct lot_waiter *lot_first(uintptr_t key);
-void lot_push(uintptr_t key, struct lot_waiter *waiter);
+struct parking_waiter *parking_first(uintptr_t key);
+void parking_push(uintptr_t key, struct parking_waiter *waiter);
 
 /* Returns the key's first waiter afterwards, or null. */
-struct lot_waiter *lot_remove(struct lot_waiter *waiter);
+struct parking_waiter *parking_remove(struct parking_waiter *waiter);
 
-void lot_claim_all(uintptr_t key, int result, struct wake_batch *batch);
+void parking_claim_all(uintptr_t key, int result, struct wake_batch *batch);

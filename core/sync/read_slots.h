@@ -5,7 +5,7 @@
 
 #include "core/sched/sched.h"
 
-enum { READ_COUNT_BITS = 8, READ_COUNT_MOST = (1 << READ_COUNT_BITS) - 1 };
+enum { READ_COUNT_BITS = 8, READ_COUNT_MAX = (1 << READ_COUNT_BITS) - 1 };
 
 static inline _Atomic uint64_t *read_slot_of(struct p *p, uint64_t ticket)
 {
@@ -16,7 +16,7 @@ static inline _Atomic uint64_t *read_slot_of(struct p *p, uint64_t ticket)
 static inline _Atomic uint64_t *read_slot_own(uint64_t ticket)
 {
     struct task *self = task_current();
-    struct p *p = self ? PEEK(self->m->p) : NULL;
+    struct p *p = self ? load_relaxed(self->m->p) : NULL;
     return p ? read_slot_of(p, ticket) : NULL;
 }
 
@@ -27,14 +27,14 @@ static inline uint64_t read_slot_key(uint64_t ticket)
 
 static inline uint64_t read_slot_count(uint64_t word, uint64_t ticket)
 {
-    return (word & ~(uint64_t)READ_COUNT_MOST) == read_slot_key(ticket) ? word & READ_COUNT_MOST : 0;
+    return (word & ~(uint64_t)READ_COUNT_MAX) == read_slot_key(ticket) ? word & READ_COUNT_MAX : 0;
 }
 
 /* False if the slot is full, or another lock's. */
 static inline bool read_slot_add(_Atomic uint64_t *slot, uint64_t ticket)
 {
     for (uint64_t word = 0; !atomic_compare_exchange_strong(slot, &word, (word | read_slot_key(ticket)) + 1);)
-        if (word && read_slot_count(word, ticket) % READ_COUNT_MOST == 0) return false;
+        if (word && read_slot_count(word, ticket) % READ_COUNT_MAX == 0) return false;
     return true;
 }
 

@@ -18,12 +18,12 @@ static struct waiter *waiter_of(cede_case *option)
 
 static struct waiter **queue_of(cede_case *option)
 {
-    return option->op == CEDE_SEND ? &option->chan->senders : &option->chan->receivers;
+    return option->op == CEDE_SEND ? &option->chan->senders : &option->chan->head.waiters;
 }
 
 static struct waiter **partners_of(cede_case *option)
 {
-    return option->op == CEDE_SEND ? &option->chan->receivers : &option->chan->senders;
+    return option->op == CEDE_SEND ? &option->chan->head.waiters : &option->chan->senders;
 }
 
 static size_t random_below(struct task *self, size_t bound)
@@ -39,12 +39,12 @@ static size_t random_below(struct task *self, size_t bound)
 static bool needs_no_partner(cede_case *option)
 {
     cede_chan *chan = option->chan;
-    return GLIMPSE(chan->count) != (option->op == CEDE_SEND ? chan->capacity : 0) || GLIMPSE(chan->closed);
+    return load_racy(chan->count) != (option->op == CEDE_SEND ? chan->capacity : 0) || load_racy(chan->head.closed);
 }
 
 static bool looks_ready(cede_case *option)
 {
-    return option->chan && (needs_no_partner(option) || GLIMPSE(*partners_of(option)));
+    return option->chan && (needs_no_partner(option) || load_racy(*partners_of(option)));
 }
 
 /* Each case that looks ready is as likely. Null if none does. */
@@ -64,10 +64,10 @@ static bool try_case(cede_case *option, struct task *self)
 {
     cede_chan *chan = option->chan;
     struct wait *partner = NULL;
-    lock_acquire(&chan->lock);
+    lock_acquire(&chan->head.lock, RANK_OBJECT);
     int result = option->op == CEDE_SEND ? chan_try_send(chan, option->elem, &partner)
                                          : chan_try_recv(chan, option->elem, &partner);
-    lock_release(&chan->lock);
+    lock_release(&chan->head.lock);
     if (result == -EAGAIN) return false;
     if (partner) wait_wake(partner, self);
     option->result = result;
@@ -88,10 +88,10 @@ static size_t join_queues(cede_case *cases, size_t n, struct wait *wait)
     for (cede_case *option = cases; option < cases + n; option++) {
         if (!option->chan) continue;
         *waiter_of(option) = (struct waiter){.wait = wait, .data = option->elem};
-        lock_acquire(&option->chan->lock);
+        lock_acquire(&option->chan->head.lock, RANK_OBJECT);
         bool ready = is_ready(option, wait);
         if (!ready) waiters_push(queue_of(option), waiter_of(option));
-        lock_release(&option->chan->lock);
+        lock_release(&option->chan->head.lock);
         if (ready) return (size_t)(option - cases);
     }
     return n;
@@ -102,7 +102,7 @@ static int wait_with(struct wait *wait, cede_case *cases, size_t n, struct task 
 {
     wait_init(wait, self, WAIT_SELECT, NULL, deadline);
     size_t joined = join_queues(cases, n, wait);
-    int result = joined < n && wait_claim(wait, LOOK_AGAIN) ? LOOK_AGAIN : wait_park(wait, self);
+    int result = joined < n && wait_withdraw(wait, LOOK_AGAIN) ? LOOK_AGAIN : wait_park(wait, self);
     int index = result == LOOK_AGAIN || result == -ECANCELED ? -EAGAIN : -ETIMEDOUT;
     for (size_t i = 0; i < joined; i++) {
         cede_case *option = &cases[i];
@@ -110,7 +110,7 @@ static int wait_with(struct wait *wait, cede_case *cases, size_t n, struct task 
             option->result = result;
             index = (int)i;
         } else if (option->chan) {
-            waiters_leave(queue_of(option), waiter_of(option), &option->chan->lock);
+            waiters_leave(queue_of(option), waiter_of(option), &option->chan->head.lock);
         }
     }
     return index;
@@ -153,7 +153,7 @@ static int wait_for_any(cede_case *cases, size_t n, struct task *self, int64_t d
 static int run_cancel_case(cede_case *cases, size_t n, struct task *self)
 {
     for (size_t i = 0; i < n; i++) {
-        if (cases[i].chan != self->fiber->cancel || cases[i].op != CEDE_RECV) continue;
+        if (cases[i].chan != cancel_chan_of(self) || cases[i].op != CEDE_RECV) continue;
         cases[i].result = -EPIPE;
         return (int)i;
     }
@@ -182,9 +182,9 @@ static NOINLINE int run_one_in_order(cede_case *cases, size_t n, struct task *se
 {
     for (size_t i = 0; i < n; i++)
         if (cases[i].chan) order_release(chan_order_key(cases[i].chan, cases[i].op == CEDE_SEND));
-    checkers_ignore_begin();
+    sanitizers_ignore_begin();
     int index = run_one(cases, n, self, deadline);
-    checkers_ignore_end();
+    sanitizers_ignore_end();
     if (index >= 0) order_acquire(chan_order_key(cases[index].chan, cases[index].op != CEDE_SEND));
     return index;
 }

@@ -2,16 +2,16 @@
 
 void wg_add_and_wake(cede_wg *wg, int64_t n, const char *call, struct task *self)
 {
-    uintptr_t key = lot_key(wg, LOT_WAIT_GROUP);
+    uintptr_t key = parking_key(wg, PARKING_WAIT_GROUP);
     struct wake_batch batch = {0};
-    lock_acquire(&lot_bucket(key)->lock);
+    lock_acquire(&parking_bucket(key)->lock, RANK_OBJECT);
     while (!wg_try_add(wg, n, call)) {
         int64_t last = WG_HAS_WAITERS - n * WG_ONE;
         if (!atomic_compare_exchange_strong(wg_state(wg), &last, 0)) continue;
-        lot_claim_all(key, 0, &batch);
+        parking_claim_all(key, 0, &batch);
         break;
     }
-    lock_release(&lot_bucket(key)->lock);
+    lock_release(&parking_bucket(key)->lock);
     wait_wake_all(&batch, self);
 }
 
@@ -37,7 +37,7 @@ void cede_wg_done(cede_wg *wg)
 /* False if the count is zero. */
 static bool mark_waiters(cede_wg *wg)
 {
-    int64_t state = LOAD_ACQUIRE(*wg_state(wg));
+    int64_t state = load_acquire(*wg_state(wg));
     while (state && !atomic_compare_exchange_weak(wg_state(wg), &state, state | WG_HAS_WAITERS)) {
     }
     return state;
@@ -45,20 +45,21 @@ static bool mark_waiters(cede_wg *wg)
 
 static int wait_for_zero(cede_wg *wg, struct task *self, int64_t deadline)
 {
-    if (!LOAD_ACQUIRE(*wg_state(wg))) return 0;
+    if (!load_acquire(*wg_state(wg))) return 0;
     if (deadline_has_passed(deadline)) return -ETIMEDOUT;
-    uintptr_t key = lot_key(wg, LOT_WAIT_GROUP);
-    struct lock *lock = &lot_bucket(key)->lock;
-    struct lot_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
+    uintptr_t key = parking_key(wg, PARKING_WAIT_GROUP);
+    struct lock *lock = &parking_bucket(key)->lock;
+    struct parking_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
     wait_init(&waiter->wait, self, WAIT_GROUP, wg, deadline);
-    lock_acquire(lock);
+    lock_acquire(lock, RANK_OBJECT);
     bool must_wait = mark_waiters(wg);
-    if (must_wait) lot_push(key, waiter);
+    if (must_wait) parking_push(key, waiter);
     lock_release(lock);
+    if (!must_wait) wait_skip(&waiter->wait);
     int result = must_wait ? wait_park(&waiter->wait, self) : 0;
     if (result) {
-        lock_acquire(lock);
-        if (waiter->waiter.next) lot_remove(waiter);
+        lock_acquire(lock, RANK_OBJECT);
+        if (waiter->waiter.next) parking_remove(waiter);
         lock_release(lock);
     }
     records_release(waiter, &on_stack, sizeof on_stack);

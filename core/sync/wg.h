@@ -1,7 +1,7 @@
 /* Wait groups, for the code that starts and ends tasks.
  *
- * The state is twice the count, plus one while the lot may hold waiters. The step to zero that clears that mark is
- * taken under the bucket's lock, so it wakes exactly the waiters that came before it. */
+ * The state is twice the count, plus one while the parking lot may hold waiters. The step to zero that clears that mark
+ * is taken under the bucket's lock, so it wakes exactly the waiters that came before it. */
 #pragma once
 
 #include "core/sync/parking_lot.h"
@@ -16,7 +16,7 @@ static inline _Atomic int64_t *wg_state(cede_wg *wg)
 /* Adds n, unless that is a step for wg_add_and_wake. `call` is named if the count falls below zero. */
 static inline bool wg_try_add(cede_wg *wg, int64_t n, const char *call)
 {
-    int64_t state = PEEK(*wg_state(wg)), next;
+    int64_t state = load_relaxed(*wg_state(wg)), next;
     do {
         next = state + n * WG_ONE;
         if (UNLIKELY(next < 0)) report_fatal("%s: the wait group's count fell below zero", call);

@@ -5,7 +5,7 @@
 #include "platform/linux/syscall.h"
 
 /* Its address marks cede's own SIGURGs. */
-static char urge_mark;
+static char sigurg_mark;
 
 signal_mask os_signals_set(signal_mask mask)
 {
@@ -96,16 +96,16 @@ void frame_set_mask(void *context, signal_mask mask)
     memcpy(&((ucontext_t *)context)->uc_sigmask, &mask, sizeof mask);
 }
 
-int os_urge_now(int tid)
+int os_sigurg_send(int tid)
 {
     siginfo_t info = {.si_signo = SIGURG, .si_code = SI_QUEUE};
-    info.si_value.sival_ptr = &urge_mark;
+    info.si_value.sival_ptr = &sigurg_mark;
     return (int)SYSCALL(SYS_rt_tgsigqueueinfo, SYSCALL(SYS_getpid), tid, SIGURG, &info);
 }
 
 static int create_timer(clockid_t clock, int tid)
 {
-    struct sigevent event = {.sigev_value.sival_ptr = &urge_mark,
+    struct sigevent event = {.sigev_value.sival_ptr = &sigurg_mark,
                              .sigev_signo = SIGURG,
                              .sigev_notify = SIGEV_THREAD_ID,
                              ._sigev_un._tid = tid};
@@ -114,12 +114,12 @@ static int create_timer(clockid_t clock, int tid)
     return result < 0 ? (int)result : timer;
 }
 
-int os_urge_timer_create(int tid)
+int os_cpu_timer_create(int tid)
 {
     return create_timer(thread_cpu_clock(tid), tid);
 }
 
-int os_urge_ticker_create(int64_t period)
+int os_sigurg_ticker_create(int64_t period)
 {
     int timer = create_timer(CLOCK_MONOTONIC, os_thread_id());
     struct itimerspec setting = {to_timespec(period), to_timespec(period)};
@@ -133,20 +133,20 @@ void os_signal_die(int signal)
     SYSCALL(SYS_tgkill, SYSCALL(SYS_getpid), os_thread_id(), signal);
 }
 
-void os_urge_timer_arm(int timer)
+void os_cpu_timer_arm(int timer)
 {
     /* Relative: an absolute time that had passed would fire from this call, and could interrupt a sleep. */
     struct itimerspec soonest = {.it_value.tv_nsec = 1};
     SYSCALL(SYS_timer_settime, timer, 0, &soonest, NULL);
 }
 
-void os_urge_timer_delete(int timer)
+void os_cpu_timer_delete(int timer)
 {
     SYSCALL(SYS_timer_delete, timer);
 }
 
-bool os_urge_is_ours(const siginfo_t *info, bool expected)
+bool os_sigurg_is_ours(const siginfo_t *info, bool expected)
 {
-    if (info->si_code == SI_TIMER || info->si_code == SI_QUEUE) return info->si_value.sival_ptr == &urge_mark;
+    if (info->si_code == SI_TIMER || info->si_code == SI_QUEUE) return info->si_value.sival_ptr == &sigurg_mark;
     return expected && info->si_code == SI_USER && info->si_pid == 0;
 }

@@ -9,8 +9,15 @@
 
 #include "platform/platform.h"
 
+#ifdef CEDE_CHECKED
+/* Aborts if os_forbid_system_calls is in force. Returns the number. */
+long os_check_system_call(long number);
+#else
+#define os_check_system_call(number) (number)
+#endif
+
 #define SYSCALL_PADDED(number, a, b, c, d, e, f, ...)                                                                  \
-    cpu_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+    cpu_syscall(os_check_system_call(number), (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
 /* SYSCALL(SYS_close, fd) */
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

@@ -120,26 +120,3 @@ int os_cpu_count(void)
     int count = CPU_COUNT_S(sizeof sets, sets);
     return count > 0 ? count : 1;
 }
-
-bool os_thread_steer_here(int tid, struct cpu_mask *before)
-{
-    struct cpu_mask here = {0};
-    unsigned cpu = 0;
-    if (SYSCALL(SYS_getcpu, &cpu) || SYSCALL(SYS_sched_getaffinity, tid, sizeof *before, before) < 0) return false;
-    if (cpu >= 8 * sizeof here) return false;
-    here.words[cpu / 64] = before->words[cpu / 64] & (uint64_t)1 << cpu % 64;
-    return SYSCALL(SYS_sched_setaffinity, tid, sizeof here, &here) == 0; /* which fails if it may not run here */
-}
-
-void os_thread_unsteer(const struct cpu_mask *before)
-{
-    /* Where only the cpuset confined the thread, it must stay free to follow when that grows. */
-    struct cpu_mask all, allowed = {0};
-    memset(&all, 0xff, sizeof all);
-    SYSCALL(SYS_sched_setaffinity, 0, sizeof all, &all);
-    SYSCALL(SYS_sched_getaffinity, 0, sizeof allowed, &allowed);
-    uint64_t differences = 0; /* not memcmp: TSan would see that, but not what orders it after the record's making */
-    for (size_t i = 0; i < sizeof allowed.words / sizeof *allowed.words; i++)
-        differences |= allowed.words[i] ^ before->words[i];
-    if (differences) SYSCALL(SYS_sched_setaffinity, 0, sizeof *before, before);
-}

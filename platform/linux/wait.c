@@ -1,5 +1,6 @@
 /* Clocks, and the ways in which a thread waits. */
 #include <linux/futex.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -42,21 +43,26 @@ int os_close(int fd)
     return (int)SYSCALL(SYS_close, fd);
 }
 
-int os_alarm_open(void)
+int os_timerfd_open(void)
 {
     return above_standard_streams(SYSCALL(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC));
 }
 
-void os_alarm_set(int alarm, int64_t deadline)
+void os_timerfd_set(int timerfd, int64_t deadline)
 {
     struct itimerspec setting = {.it_value = to_timespec(deadline)};
-    SYSCALL(SYS_timerfd_settime, alarm, TFD_TIMER_ABSTIME, &setting, NULL);
+    SYSCALL(SYS_timerfd_settime, timerfd, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
-int os_alarm_wait(int alarm)
+int os_timerfd_wait(int timerfd, int other_fd)
 {
+    if (other_fd >= 0) {
+        struct pollfd fds[] = {{.fd = timerfd, .events = POLLIN}, {.fd = other_fd, .events = POLLIN}};
+        SYSCALL(SYS_ppoll, fds, 2);
+        if (!fds[0].revents) return 0;
+    }
     uint64_t expirations;
-    long result = SYSCALL(SYS_read, alarm, &expirations, sizeof expirations);
+    long result = SYSCALL(SYS_read, timerfd, &expirations, sizeof expirations);
     return result < 0 && result != -EINTR ? (int)result : 0;
 }
 
@@ -94,13 +100,13 @@ int os_poller_wait(int poller, struct poll_event *events, bool block)
     return count == -EINTR ? 0 : count;
 }
 
-int os_bell_open(void)
+int os_eventfd_open(void)
 {
     return above_standard_streams(SYSCALL(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
 }
 
-void os_bell_ring(int bell)
+void os_eventfd_signal(int eventfd)
 {
     uint64_t one = 1;
-    SYSCALL(SYS_write, bell, &one, sizeof one);
+    SYSCALL(SYS_write, eventfd, &one, sizeof one);
 }

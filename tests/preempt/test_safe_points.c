@@ -115,11 +115,20 @@ TEST(a_movable_task_keeps_its_thread_in_a_signal_handler, .env = SHORT_SLICE)
 
 /* ---- Where the signal cannot stop a task ---- */
 
+static uint64_t slices_ended(void)
+{
+    cede_stats stats = read_stats();
+    return stats.preemptions - stats.borrowed;
+}
+
+/* The other task first gets a P for being new, so this goes on until every task has come to the end of a slice. */
 static void expect_others_to_run_beside(cede_fn *go_and_stay, void *arg)
 {
     cede_wg running = {0};
     fill_the_ps(&running, go_and_stay, arg);
     struct spinners *other = spinners_start(1);
+    uint64_t enough = slices_ended() + 4 * ((uint64_t)cede_maxprocs(0) + 1);
+    EVENTUALLY(slices_ended() >= enough);
     spinners_await_progress(other);
     release(&running);
     spinners_stop(other);

@@ -1,0 +1,12 @@
+/* The timers and fds that a P sees to itself, between tasks. That is cheaper than having an M woken for them. */
+#pragma once
+
+#include "core/sched/p.h"
+
+void p_fire_timers(struct p *p, int64_t now);
+
+/* Says whether it woke a task. */
+bool p_poll(struct p *p);
+
+/* For a P with nothing to do. Where events come thick and fast, it lets some gather instead of waking for each. */
+bool p_poll_after_gathering(struct p *p);

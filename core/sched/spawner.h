@@ -1,0 +1,12 @@
+/* The spawner creates every M, and does the other chores. */
+#pragma once
+
+#include "core/base/base.h"
+
+int spawner_start(size_t tls_size);
+
+/* Its thread's id, once it runs. */
+int spawner_thread(void);
+
+/* Under the scheduler's lock: whether more Ms are wanted, and it has not been told. */
+bool spawner_must_be_woken(void);

@@ -1,0 +1,84 @@
+/* The scheduler's part in a task's start and end. */
+#pragma once
+
+#include "core/sched/ready.h"
+#include "core/sched/switch.h"
+
+struct task_spec {
+    cede_fn *fn;
+    void *arg;
+    cede_wg *wg;
+    char *name;
+    struct task_traits traits;
+};
+
+/* Null when out of memory. */
+ALWAYS_INLINE struct task *task_new(struct task_cache *cache, struct task_spec spec)
+{
+    struct task *task = task_alloc(cache);
+    if (UNLIKELY(!task)) return NULL;
+    task->fn = spec.fn;
+    task->arg = spec.arg;
+    task->wg = spec.wg;
+    task->name = spec.name;
+    store_relaxed(task->off_depth, 0);
+    store_relaxed(task->blocking_depth, 0);
+    store_relaxed(task->inside, true);
+    store_relaxed(task->grade, GRADE_NEW);
+    task->traits = spec.traits;
+    order_release(task);
+    return task;
+}
+
+/* The same for a plain thread, which must then pass the task to ready_submit. */
+struct task *task_new_on_plain_thread(struct task_spec spec);
+
+/* How many have been made so. */
+uint64_t tasks_started_by_plain_threads(void);
+
+/* Queues a new task behind the others that the running one has started. */
+ALWAYS_INLINE void task_spawn(struct p *p, struct task *task)
+{
+    add_relaxed(p->tasks_started, 1);
+    runq_push(&p->runq, &p->runq.born, task);
+    ready_wake_idle_p();
+}
+
+/* Ends the running task, which is inside the runtime. Returns when the fiber has another. */
+ALWAYS_INLINE void task_exit(struct task *task, struct fiber *fiber, bool is_sanitized)
+{
+    struct m *m = task->m;
+    struct p *p = load_relaxed(m->p);
+    bool may_switch = run_end(p, task);
+    if (UNLIKELY(task->traits.movable)) preempt_close_gate(m);
+    if (TRACING) trace_run_ends(p->trace, "ended");
+    m_set_task(m, NULL);
+    task_free(&p->tasks, task);
+
+    struct task *next = NULL;
+    if (UNLIKELY(fiber->lock_depth)) {
+        fiber->lock_depth = 0;
+        m->must_end = true;
+    } else if (LIKELY(may_switch)) {
+        next = runq_pop(&p->runq, NULL);
+    }
+    if (!is_sanitized && next && task_can_start_on(next, fiber->stack_class)) {
+        task_bind(next, fiber, m); /* it runs on this very stack, with no switch at all */
+        m_set_task(m, next);
+        return;
+    }
+    if (!is_sanitized && LIKELY(fiber->stack_class == stack_default_class)) {
+        fiber_cache_push(&p->fibers, fiber);
+        switch_from(m, fiber, next);
+    } else {
+        m->dead_fiber = fiber; /* the shared pool may have it only once this thread is off it */
+        m->chosen = next;
+        switch_to_scheduler(m, fiber, true);
+    }
+}
+
+/* Copies the name of a task that may be ending. */
+void task_copy_name(struct task *task, char kept[NAME_KEPT + 1]);
+
+/* A task that has cleared its name may free it once this is false, which takes only a moment. */
+bool task_names_are_being_copied(void);

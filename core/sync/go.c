@@ -1,0 +1,163 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/process.h"
+#include "core/base/settings.h"
+#include "core/sched/task_life.h"
+#include "core/sync/go.h"
+#include "core/sync/group.h"
+#include "core/sync/local.h"
+#include "core/sync/wg.h"
+
+/* ---- Starting ---- */
+
+static NOINLINE int start_from_thread(struct task_spec spec)
+{
+    int error = runtime_start();
+    if (error) return error;
+    if (!load_racy(fiber_entry)) fiber_entry = task_fiber_main;
+    struct task *task = task_new_on_plain_thread(spec);
+    if (!task) return -ENOMEM;
+    if (spec.wg) atomic_fetch_add(wg_state(spec.wg), WG_ONE);
+    struct task_list alone = list_of(task);
+    ready_submit(&alone, load_relaxed(coarse_now));
+    return 0;
+}
+
+ALWAYS_INLINE int start(struct task_spec spec)
+{
+    struct task *self = runtime_enter(false);
+    if (UNLIKELY(!self)) return start_from_thread(spec);
+    struct p *p = task_p(self);
+    struct task *task = task_new(&p->tasks, spec);
+    if (LIKELY(task)) {
+        if (spec.wg) atomic_fetch_add(wg_state(spec.wg), WG_ONE);
+        task_spawn(p, task);
+    }
+    runtime_leave(self);
+    return task ? 0 : -ENOMEM;
+}
+
+static int start_plain(cede_wg *wg, cede_fn *fn, void *arg)
+{
+    if (UNLIKELY(!fn)) return -EINVAL;
+    if (UNLIKELY(!task_current())) runtime_configure();
+    return start((struct task_spec){.fn = fn, .arg = arg, .wg = wg, .traits.stack_class = stack_default_class});
+}
+
+int task_start(cede_wg *wg, bool in_group, cede_fn *fn, void *arg, const cede_opts *opts)
+{
+    static const cede_opts defaults;
+    if (!opts) opts = &defaults;
+    if (!fn || opts->stack_size > STACK_SIZE_MAX) return -EINVAL;
+    runtime_configure();
+    struct task_spec spec = {fn, arg, wg, .traits = {.movable = opts->movable && !sanitizers, .in_group = in_group}};
+    spec.traits.stack_class = opts->stack_size ? stack_class_of(opts->stack_size) : stack_default_class;
+    if (opts->packable && !sanitizers) spec.traits.stack_class += STACK_PACKABLE;
+    if (opts->name) KEEPING_ERRNO(spec.name = strdup(opts->name));
+    if (opts->name && !spec.name) return -ENOMEM;
+    int error = start(spec);
+    if (error) KEEPING_ERRNO(free(spec.name));
+    return error;
+}
+
+int cede_go(cede_fn *fn, void *arg)
+{
+    return start_plain(NULL, fn, arg);
+}
+
+int cede_go_with(cede_fn *fn, void *arg, const cede_opts *opts)
+{
+    return task_start(NULL, false, fn, arg, opts);
+}
+
+int cede_wg_go(cede_wg *wg, cede_fn *fn, void *arg)
+{
+    return wg ? start_plain(wg, fn, arg) : -EINVAL;
+}
+
+int cede_wg_go_with(cede_wg *wg, cede_fn *fn, void *arg, const cede_opts *opts)
+{
+    return wg ? task_start(wg, false, fn, arg, opts) : -EINVAL;
+}
+
+int cede_run(cede_fn *fn, void *arg)
+{
+    runtime_configure();
+    cede_wg wg = {0};
+    int error = task_start(&wg, false, fn, arg, &(cede_opts){.stack_size = settings.run_stack_size});
+    return error ? error : cede_wg_wait(&wg, CEDE_FOREVER);
+}
+
+/* ---- Running and ending ---- */
+
+uint64_t cede_task_id(void)
+{
+    struct task *self = task_current();
+    return self ? self->id : 0;
+}
+
+const char *cede_task_name(void)
+{
+    struct task *self = task_current();
+    return self && self->name ? self->name : "";
+}
+
+int task_call(struct task *task)
+{
+    struct fiber *fiber = task->fiber;
+    if (!task->traits.movable) return ((cede_group_fn *)(void (*)(void))fiber->fn)(fiber->arg);
+    fiber->own_module = (struct span){0};
+    fiber->entry_frame = (uintptr_t)__builtin_frame_address(0);
+    return cpu_call_scrubbed(fiber->fn, fiber->arg);
+}
+
+ALWAYS_INLINE void run(struct task *task, struct fiber *fiber)
+{
+    if (UNLIKELY(cpu_fp_modes() != sched.fp_modes)) cpu_set_fp_modes(sched.fp_modes);
+    cpu_tls_store32(sched.errno_offset, 0);
+    runtime_leave(task);
+    if (UNLIKELY(task->traits.in_group))
+        group_run_task(task);
+    else if (UNLIKELY(task->traits.movable))
+        task_call(task);
+    else
+        fiber->fn(fiber->arg);
+    if (UNLIKELY(fiber->locals)) locals_destroy(&fiber->locals);
+    fiber->shield_depth = 0;
+}
+
+static NOINLINE void free_name(struct task *task)
+{
+    char *name = task->name;
+    task->name = NULL;
+    while (task_names_are_being_copied()) cede_sleep(CEDE_MS); /* a dump may be reading it */
+    free(name);
+}
+
+/* Returns when the fiber has another task. */
+ALWAYS_INLINE void finish(struct fiber *fiber, bool is_sanitized)
+{
+    struct task *task = task_current();
+    if (LIKELY(task) && UNLIKELY(task->name)) free_name(task);
+    task = runtime_enter(false);
+    struct p *p = task_p(task);
+    store_release(p->tasks_ended, load_relaxed(p->tasks_ended) + 1);
+    const char *call = "the end of a task from cede_wg_go";
+    if (is_sanitized && fiber->wg) order_release(fiber->wg);
+    if (fiber->wg && !wg_try_add(fiber->wg, -1, call)) wg_add_and_wake(fiber->wg, -1, call, task);
+    task_exit(task, fiber, is_sanitized);
+}
+
+void task_fiber_main(void *fiber)
+{
+    if (sanitizers) { /* then a context runs one task, and is never resumed after it */
+        sanitizers_task_begins(task_current());
+        run(task_current(), fiber);
+        finish(fiber, true);
+    }
+    for (;;) {
+        run(task_current(), fiber);
+        finish(fiber, false);
+    }
+}

@@ -1,0 +1,18 @@
+/* Telling a thread that is blocked in the kernel from one that runs. Sysmon only, with no lock. */
+#pragma once
+
+#include "core/sched/p.h"
+
+/* What sysmon saw of a P's thread at a tick. */
+struct sample {
+    struct m *m; /* null if the P had none */
+    uint64_t schedtick;
+    int64_t at, cpu_time;
+    int64_t still_since; /* 0 if it was running */
+    uint64_t blocking_calls;
+    bool is_blocked; /* and should lose its P */
+    uintptr_t futex; /* that it is blocked on, if a queued thread may hold that; else 0 */
+};
+
+/* Replaces the last sample. `is_wanted` says whether tasks wait for the P. */
+void sample_take(struct sample *sample, struct p *p, bool is_wanted, int64_t now);
