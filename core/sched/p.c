@@ -58,7 +58,7 @@ void procs_resize(int count)
     for (struct p *p = procs + ever; p-- > procs;) {
         if (p->state <= P_IDLE)
             p_set_state(p, p_is_surplus(p) ? P_UNUSED : P_IDLE);
-        else
+        else if (p_is_surplus(p))
             p_call_attention(p, ATTENTION_END_SLICE);
     }
 }
