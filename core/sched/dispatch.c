@@ -40,7 +40,7 @@ void p_stop_task(struct p *p, struct task *task, enum stop stop, bool keeps_thre
     p_observe(p, now);
     bill_metered_time(p);
     if (TRACING) {
-        bool is_over = now - p->run.began >= p->run.length;
+        bool is_over = stop == STOP_PREEMPTED && now - p->run.began >= p->run.length;
         trace_run_ends(p->trace, stop == STOP_YIELDED ? "yield" : is_over ? "preempted" : "lent its P");
     }
     task_set_state(task, stop == STOP_YIELDED ? TASK_RUNNABLE : TASK_PREEMPTED);

@@ -395,7 +395,8 @@ void policy_stop_run(struct policy *policy, struct slice *slice, const struct ru
                      struct task *task, enum stop stop, int64_t now)
 {
     int64_t left = stop == STOP_YIELDED ? 0 : slice_left(run, now);
-    bool was_fresh = slice->lane == LANE_FRESH && stop == STOP_PREEMPTED;
+    if (stop == STOP_DISPLACED) left = max64(left, 1);
+    bool was_fresh = slice->lane == LANE_FRESH && stop != STOP_YIELDED;
     bool is_long = policy->settings->slice - left >= shared_slice(policy);
     take_back(policy, slice, q, true, now);
     struct task_list *light = &policy->queues[QUEUE_LIGHT];

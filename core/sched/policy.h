@@ -70,7 +70,11 @@ struct run {
     bool is_in_arrival_order; /* it is the first in a slice that is not the fresh lane's */
 };
 
-enum stop { STOP_PREEMPTED, STOP_YIELDED };
+enum stop {
+    STOP_PREEMPTED,
+    STOP_YIELDED,
+    STOP_DISPLACED, /* its P is retaken for a wake-up. It is still running, so it keeps its place until it stops. */
+};
 
 /* ---- Queueing a task ---- */
 

@@ -81,20 +81,20 @@ bool retake_from_marked_call(struct p *p, int64_t now)
     return !load_relaxed(task->off_depth) && retake_from_blocked(p, 0);
 }
 
-static bool retake_from_computing(struct p *p, bool withdraw_request)
+static bool retake_from_computing(struct p *p, enum stop stop)
 {
     struct task *task = hold_outside(p, false);
     if (!task) return false;
-    if (withdraw_request) request_withdraw(task->m);
+    if (stop == STOP_PREEMPTED) request_withdraw(task->m);
     int64_t now = os_now();
-    p_stop_task(p, task, STOP_PREEMPTED, true, now);
+    p_stop_task(p, task, stop, true, now);
     leave_without_p(p, now);
     return true;
 }
 
 bool retake_as_backstop(struct p *p)
 {
-    if (!retake_from_computing(p, true)) return false;
+    if (!retake_from_computing(p, STOP_PREEMPTED)) return false;
     COUNT(backstops);
     return true;
 }
@@ -110,8 +110,8 @@ bool retake_for_wakeup(struct p *p)
 {
     struct m *m = load_relaxed(p->m);
     uint64_t schedtick = p->run_schedtick;
-    /* A request for the end of its slice must not follow the task into its next. */
-    if (settings.async_preempt && retake_from_computing(p, os_now() - p->run.began >= p->run.length)) {
+
+    if (settings.async_preempt && retake_from_computing(p, STOP_DISPLACED)) {
         COUNT(borrowed);
         return true;
     }
