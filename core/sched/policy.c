@@ -127,7 +127,9 @@ void policy_set_keeps_thread(struct policy *policy, struct task *task, bool keep
 
 void policy_promote(struct policy *policy, struct task *before, int64_t now)
 {
-    add_resuming(policy, list_remove_after(&policy->queues[QUEUE_PREEMPTED], before), 0, now);
+    struct task *task = list_remove_after(&policy->queues[QUEUE_PREEMPTED], before);
+    task->fiber->slice_left = 0;
+    list_push_front(fresh_queue(policy, QUEUE_RESUMING, now), task);
 }
 
 static bool has_waited_too_long(struct policy *policy, enum queue queue, int64_t now)
