@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PATH = ROOT / "core/include/cede.h"
+INLINE_PATH = PATH.with_name("cede_inline.h")
 TEXT = PATH.read_text(encoding="utf-8")
 
 VERSION = ".".join(re.findall(r"^#define CEDE_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)$", TEXT, re.MULTILINE))
@@ -53,8 +54,6 @@ def sections() -> list[Section]:
             found.append(Section(heading["title"], without_margin(heading["introduction"])))
             comment = ""
         entry = Entry(without_margin(comment), match["code"].rstrip())
-        if "cede_internal_" in entry.code:
-            continue
         if entry.calls and not entry.comment:
             raise SystemExit(f"{PATH}: {entry.calls[0]} needs a comment, for its manual page")
         if entry.comment or entry.code:

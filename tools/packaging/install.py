@@ -44,6 +44,7 @@ def contents(options: argparse.Namespace) -> dict[str, Content]:
     return {
         "bin/cede-stress": built / "cede-stress",
         "include/cede.h": header.PATH,
+        "include/cede_inline.h": header.INLINE_PATH,
         f"{lib}/libcede.a": built / "libcede.a",
         f"{lib}/{library}": built / SONAME,
         f"{lib}/{SONAME}": Link(library),

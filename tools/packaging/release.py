@@ -28,7 +28,7 @@ Section: libdevel
 Priority: optional
 Description: many small tasks on a few threads, with preemption
  A C library that schedules tasks as Go's runtime does, and takes the CPU back
- from one that never yields. This package has the libraries, the header, the
+ from one that never yields. This package has the libraries, the headers, the
  manual and the tools. Linking the static library needs libunwind-dev.
 """
 
