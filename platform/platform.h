@@ -311,5 +311,10 @@ size_t os_modules_tls_size(void);
 #define SYSTEM_MODULES 3
 void os_system_modules(struct span modules[SYSTEM_MODULES]);
 
+/* The definition that the program's calls reach, and the first that comes after cede's module; null if there is none.
+ * Both take the loader's lock. */
+void *os_symbol(const char *name);
+void *os_symbol_after_cede(const char *name);
+
 /* Raises no SIGPIPE. */
 void os_write_stderr(const char *text, size_t length);

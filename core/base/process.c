@@ -1,6 +1,6 @@
 #include "core/base/process.h"
 
-bool process_is_forked;
+bool process_is_forked, process_counts_locks;
 _Atomic int64_t coarse_now OWN_CACHE_LINE;
 
 int *cede_errno_location(void)

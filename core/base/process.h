@@ -8,3 +8,7 @@ extern HIDDEN bool process_is_forked;
 
 /* The time of sysmon's last tick. While a P is busy, it is about a millisecond old at most. */
 extern HIDDEN _Atomic int64_t coarse_now;
+
+/* Whether cede's definitions of the C library's lock calls take effect, so that a fiber's locks_held is true. It is set
+ * before the first task starts. See core/sched/interpose.h. */
+extern HIDDEN bool process_counts_locks;

@@ -6,8 +6,9 @@
  *  - There is no init call: the runtime starts with the first task.
  *  - Every call also works from a plain thread, which then waits as a thread does. None is async-signal-safe.
  *  - A task may come back on another thread from a call marked "Waits". errno, the floating-point modes and a C++
- *    exception in flight come with it; thread-locals, pthread locks and a changed signal mask do not. Every other
- *    call keeps the thread, and so does one made with CEDE_NOWAIT, or under cede_lock_thread or cede_blocking_begin.
+ *    exception in flight come with it; thread-locals and a changed signal mask do not. Every other call keeps the
+ *    thread, and so does one made with CEDE_NOWAIT, under cede_lock_thread or cede_blocking_begin, or while the task
+ *    holds a lock of the C library's that records its owner.
  *    Thread state that a task leaves behind, there or at its end, stays for the next task on that thread.
  *  - In a task whose group is cancelled, a call marked "Cancellable" does nothing and gives -ECANCELED, at once or
  *    when the cancellation comes. A call made with CEDE_NOWAIT is not a wait, and goes ahead.

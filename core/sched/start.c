@@ -2,6 +2,7 @@
 
 #include "core/base/settings.h"
 #include "core/sched/enter.h"
+#include "core/sched/interpose.h"
 #include "core/sched/maxprocs.h"
 #include "core/sched/netpoll.h"
 #include "core/sched/observers.h"
@@ -72,6 +73,7 @@ int runtime_start(void)
     /* Before the lock: a constructor holds the loader's, and may be the other thread that is starting cede. */
     os_module_pin();
     preempt_prepare();
+    interpose_prepare();
     size_t tls_size = os_modules_tls_size();
     lock_acquire(&lock, RANK_START);
     int error = runtime_is_started() ? 0 : start_threads(tls_size);

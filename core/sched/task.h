@@ -99,8 +99,8 @@ static inline void task_prefetch(struct task *task)
     for (int line = -1; line < LINES - 1; line++) __builtin_prefetch((char *)task->fiber - line * CACHE_LINE, 1);
 }
 
-/* Whether the task has asked to stay on its thread even when it waits. */
+/* Whether the task must stay on its thread even when it waits. */
 static inline bool task_is_pinned(struct task *task)
 {
-    return load_relaxed(task->blocking_depth) | task->fiber->lock_depth;
+    return load_relaxed(task->blocking_depth) | task->fiber->lock_depth | task->fiber->pinning_locks;
 }

@@ -56,9 +56,9 @@ ALWAYS_INLINE void task_exit(struct task *task, struct fiber *fiber, bool is_san
     task_free(&p->tasks, task);
 
     struct task *next = NULL;
-    if (UNLIKELY(fiber->lock_depth)) {
-        fiber->lock_depth = 0;
-        m->must_end = true;
+    if (UNLIKELY(fiber->lock_depth | fiber->locks_held)) {
+        m->must_end = fiber->lock_depth | fiber->pinning_locks; /* or the next task would own what this one left */
+        fiber->lock_depth = fiber->locks_held = fiber->pinning_locks = 0;
     } else if (LIKELY(may_switch)) {
         next = runq_pop(&p->runq, NULL);
     }

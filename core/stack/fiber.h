@@ -22,6 +22,8 @@ struct fiber {
 
     /* The task's own. */
     unsigned lock_depth;
+    unsigned locks_held;         /* the C library's, of every kind, with one that it is taking or dropping */
+    unsigned pinning_locks;      /* those among them that record their owner's thread */
     struct wait *wait;           /* what it is parked in */
     struct cancellation *cancel; /* its group's; null outside a group and inside a shield */
     cede_group *group;

@@ -62,6 +62,23 @@ void os_module_pin(void)
     if (*path) dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE); /* the program itself has no path */
 }
 
+static void *look_up(void *scope, const char *name)
+{
+    void *symbol = dlsym(scope, name);
+    if (!symbol) dlerror(); /* or the program would find this failure as its own */
+    return symbol;
+}
+
+void *os_symbol(const char *name)
+{
+    return look_up(RTLD_DEFAULT, name);
+}
+
+void *os_symbol_after_cede(const char *name)
+{
+    return look_up(RTLD_NEXT, name);
+}
+
 static int add_tls_size(struct dl_phdr_info *module, size_t size, void *total)
 {
     (void)size;

@@ -1,4 +1,6 @@
 /* What the libraries show to a linker and a loader. */
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <string.h>
 
 #include "tests/support.h"
@@ -11,14 +13,21 @@ static char *inspect(const char *tool, const char *options, const char *file)
     return child.out;
 }
 
-/* Lines are "NAME TYPE ...", where U, w and v are the types of symbols that are not defined here. */
+static bool is_weak_call_of_libc(const char *name, char type)
+{
+    return type == 'W' && dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), name);
+}
+
+/* Lines are "NAME TYPE ...", where U, w and v are the types of symbols that are not defined here. The C library's calls
+ * that cede defines must give way to a program's own. */
 static void expect_only_cede_names(char *symbols)
 {
     assert_contains(symbols, "cede_go T");
     for (char *line; (line = strsep(&symbols, "\n"));) {
-        const char *type = strchr(line, ' ');
-        if (type && !strchr("Uwv", type[1]) && strncmp(line, "cede_", strlen("cede_")) != 0 && !strstr(line, "]:"))
-            fail_msg("exported: %s", line);
+        if (strstr(line, "]:")) continue;
+        const char *name = strsep(&line, " ");
+        if (!line || strchr("Uwv", *line) || is_weak_call_of_libc(name, *line)) continue;
+        if (strncmp(name, "cede_", strlen("cede_")) != 0) fail_msg("exported: %s", name);
     }
 }
 

@@ -1,0 +1,110 @@
+/* Counts the C library's locks that each task holds. One that records its owner's thread also pins the task.
+ *
+ * A lock counts from before the call that takes it until after the call that drops it, so a signal never finds a task
+ * with a lock that is not counted. */
+#include "core/sched/interpose.h"
+
+/* The low bits of glibc's __kind: the type, and above it the robust, inheriting and ceiling flags. Static initialisers
+ * put the type into programs, and shared mutexes the flags into other processes. */
+enum { MUTEX_KIND_BITS = 127 };
+
+ALWAYS_INLINE bool mutex_has_owner(const void *mutex)
+{
+    int kind = load_racy(((const pthread_mutex_t *)mutex)->__data.__kind) & MUTEX_KIND_BITS;
+    return UNLIKELY(kind != PTHREAD_MUTEX_NORMAL) && kind != PTHREAD_MUTEX_ADAPTIVE_NP;
+}
+
+ALWAYS_INLINE void count_up(struct fiber *fiber, bool pins)
+{
+    fiber->locks_held++;
+    if (pins) fiber->pinning_locks++;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* A task may drop a lock that another took, which must not cancel one that pins it. */
+ALWAYS_INLINE void count_down(struct fiber *fiber, bool pins)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (pins && fiber->pinning_locks) fiber->pinning_locks--;
+    if (fiber->locks_held > fiber->pinning_locks) fiber->locks_held--;
+}
+
+_Static_assert(thrd_success == 0, "C11's calls succeed as POSIX's do");
+
+/* These two are whole function bodies. `has_owner` is read first, since a lock may be freed once it is dropped. */
+#define TAKE(has_owner, call)                                                                                          \
+    struct fiber *fiber = interposed_fiber();                                                                          \
+    if (!fiber) return call;                                                                                           \
+    bool pins = has_owner;                                                                                             \
+    count_up(fiber, pins);                                                                                             \
+    int error = call;                                                                                                  \
+    if (UNLIKELY(error) && error != EOWNERDEAD) count_down(fiber, pins);                                               \
+    return error
+
+#define DROP(has_owner, call)                                                                                          \
+    struct fiber *fiber = interposed_fiber();                                                                          \
+    if (!fiber) return call;                                                                                           \
+    bool pins = has_owner;                                                                                             \
+    int error = call;                                                                                                  \
+    if (LIKELY(!error)) count_down(fiber, pins);                                                                       \
+    return error
+
+#define UNTIMED(name, type, count, has_owner)                                                                          \
+    INTERPOSE(int, name, __typeof__(type) *lock)                                                                       \
+    {                                                                                                                  \
+        count(has_owner, NEXT(name)(lock));                                                                            \
+    }
+
+#define TIMED(name, type, has_owner)                                                                                   \
+    INTERPOSE(int, name, __typeof__(type) *lock, const struct timespec *deadline)                                      \
+    {                                                                                                                  \
+        TAKE(has_owner, NEXT(name)(lock, deadline));                                                                   \
+    }
+
+#define CLOCKED(name, type, has_owner)                                                                                 \
+    INTERPOSE(int, name, __typeof__(type) *lock, clockid_t clock, const struct timespec *deadline)                     \
+    {                                                                                                                  \
+        TAKE(has_owner, NEXT(name)(lock, clock, deadline));                                                            \
+    }
+
+UNTIMED(pthread_mutex_lock, pthread_mutex_t, TAKE, mutex_has_owner(lock))
+UNTIMED(pthread_mutex_trylock, pthread_mutex_t, TAKE, mutex_has_owner(lock))
+TIMED(pthread_mutex_timedlock, pthread_mutex_t, mutex_has_owner(lock))
+CLOCKED(pthread_mutex_clocklock, pthread_mutex_t, mutex_has_owner(lock))
+UNTIMED(pthread_mutex_unlock, pthread_mutex_t, DROP, mutex_has_owner(lock))
+
+/* glibc's mtx_t is a pthread mutex. */
+UNTIMED(mtx_lock, mtx_t, TAKE, mutex_has_owner(lock))
+UNTIMED(mtx_trylock, mtx_t, TAKE, mutex_has_owner(lock))
+TIMED(mtx_timedlock, mtx_t, mutex_has_owner(lock))
+UNTIMED(mtx_unlock, mtx_t, DROP, mutex_has_owner(lock))
+
+UNTIMED(pthread_rwlock_rdlock, pthread_rwlock_t, TAKE, false)
+UNTIMED(pthread_rwlock_tryrdlock, pthread_rwlock_t, TAKE, false)
+TIMED(pthread_rwlock_timedrdlock, pthread_rwlock_t, false)
+CLOCKED(pthread_rwlock_clockrdlock, pthread_rwlock_t, false)
+UNTIMED(pthread_rwlock_wrlock, pthread_rwlock_t, TAKE, true)
+UNTIMED(pthread_rwlock_trywrlock, pthread_rwlock_t, TAKE, true)
+TIMED(pthread_rwlock_timedwrlock, pthread_rwlock_t, true)
+CLOCKED(pthread_rwlock_clockwrlock, pthread_rwlock_t, true)
+UNTIMED(pthread_rwlock_unlock, pthread_rwlock_t, DROP, load_racy(lock->__data.__cur_writer) != 0)
+
+UNTIMED(pthread_spin_lock, pthread_spinlock_t, TAKE, false)
+UNTIMED(pthread_spin_trylock, pthread_spinlock_t, TAKE, false)
+UNTIMED(pthread_spin_unlock, pthread_spinlock_t, DROP, false)
+
+UNTIMED(ftrylockfile, FILE, TAKE, true)
+
+INTERPOSE(void, flockfile, FILE *file)
+{
+    struct fiber *fiber = interposed_fiber();
+    if (fiber) count_up(fiber, true);
+    NEXT(flockfile)(file);
+}
+
+INTERPOSE(void, funlockfile, FILE *file)
+{
+    struct fiber *fiber = interposed_fiber();
+    NEXT(funlockfile)(file);
+    if (fiber) count_down(fiber, true);
+}

@@ -1,0 +1,61 @@
+/* cede defines the C library's calls that change a thread's state, so that it sees which task makes the change. Each
+ * definition is weak, and passes the call on to the one that it hides.
+ *
+ * They take effect all together or not at all, as process_counts_locks says: a lock that was counted and an unlock
+ * that was not would pin a task for ever. The C library wins when cede arrives by dlopen, and a sanitizer that is
+ * linked statically wins over the static library. */
+#pragma once
+
+#include <pthread.h>
+#include <stdio.h>
+#include <threads.h>
+
+#include "core/base/process.h"
+#include "core/sched/task.h"
+
+// clang-format off
+#define INTERPOSED_CALLS(X) \
+    X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock) X(pthread_mutex_clocklock) \
+    X(pthread_mutex_unlock) \
+    X(pthread_rwlock_rdlock) X(pthread_rwlock_tryrdlock) X(pthread_rwlock_timedrdlock) X(pthread_rwlock_clockrdlock) \
+    X(pthread_rwlock_wrlock) X(pthread_rwlock_trywrlock) X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockwrlock) \
+    X(pthread_rwlock_unlock) \
+    X(pthread_spin_lock) X(pthread_spin_trylock) X(pthread_spin_unlock) \
+    X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(mtx_unlock) \
+    X(flockfile) X(ftrylockfile) X(funlockfile)
+// clang-format on
+
+#define AS_CALL_INDEX(name) CALL_##name,
+enum interposed_call { INTERPOSED_CALLS(AS_CALL_INDEX) CALL_COUNT };
+
+#define AS_OWN_DECLARATION(name) HIDDEN __typeof__(name) own_##name;
+INTERPOSED_CALLS(AS_OWN_DECLARATION)
+
+/* Begins cede's definition of a call. */
+#define INTERPOSE(type, name, ...)                                                                                     \
+    extern __typeof__(name)(name) __attribute__((weak, alias("own_" #name), visibility("default")));                   \
+    type own_##name(__VA_ARGS__)
+
+extern HIDDEN void *_Atomic interposed_next[CALL_COUNT];
+
+/* Fills that table, and gives one entry. */
+__attribute__((cold)) void *interpose_find_next(enum interposed_call call);
+
+ALWAYS_INLINE void *interpose_next(enum interposed_call call)
+{
+    void *next = load_relaxed(interposed_next[call]);
+    return LIKELY(next) ? next : interpose_find_next(call);
+}
+
+/* The definition that cede's hides. */
+#define NEXT(name) ((__typeof__(name) *)interpose_next(CALL_##name))
+
+/* The running task's fiber; null if there is none, or if the definitions do not all take effect. */
+ALWAYS_INLINE struct fiber *interposed_fiber(void)
+{
+    struct task *task = task_current();
+    return task && LIKELY(process_counts_locks) ? task->fiber : NULL;
+}
+
+/* Sets process_counts_locks. Takes the loader's lock. */
+void interpose_prepare(void);
