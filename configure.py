@@ -51,7 +51,7 @@ rule cxx
 
 # One object with its internal names made local, so that the static library exports only cede_* too.
 rule combine
-  command = $cc -r -nostdlib $in -o $out && ${tool_prefix}objcopy --localize-hidden $out
+  command = $cc -r -nostdlib -Wl,-T,platform/combine.ld $in -o $out && ${tool_prefix}objcopy --localize-hidden $out
   description = COMBINE $out
 
 rule archive

@@ -93,6 +93,10 @@ bool frame_can_move(const void *context);
  * trampoline(copy) there with every signal blocked. When that returns, the interrupted code resumes from the copy. */
 void frame_divert(void *context, void (*trampoline)(void *copy));
 
+/* If the signal interrupted a system call that had done nothing, makes it fail with ECANCELED. A wait on a futex is
+ * left to go on. */
+void frame_cancel_system_call(void *context);
+
 /* For an unwinder: each fills in a zeroed ucontext_t. One from a context that cpu_switch saved; one from the little
  * that is known of a thread asleep in the kernel. */
 void frame_from_saved(void *context, const void *sp);
@@ -184,6 +188,9 @@ void os_unmap(void *start, size_t size);
 /* Whether the aligned word around this address can be read. */
 bool os_is_readable(uintptr_t address);
 
+/* The word at this address, or 0 if it cannot be read. */
+uint64_t os_read_word(uintptr_t address);
+
 /* The calls below round both ends of their range down to a page, since a guard may end inside a 16K or 64K one. */
 
 /* Gives the pages back; they read as zero afterwards. */
@@ -252,6 +259,8 @@ typedef void signal_handler(int signal, siginfo_t *info, void *context);
 
 /* Returns the mask before. */
 signal_mask os_signals_set(signal_mask mask);
+
+signal_mask os_signals_get(void);
 
 /* Takes any signal that is on its way to this thread. */
 void os_signals_drain(void);

@@ -1,7 +1,11 @@
 #include "preempt/blocked.h"
 
+#include "core/sched/dispatch.h"
+#include "core/sched/regroup.h"
+#include "core/sched/retake.h"
 #include "core/sched/sched.h"
 #include "preempt/request.h"
+#include "preempt/rescue.h"
 
 /* A blocked thread loses its P after this long even if nobody wants it, so that sysmon can sleep. */
 #define UNWANTED_SLEEP (10 * CEDE_MS)
@@ -33,7 +37,47 @@ void sample_take(struct sample *sample, struct p *p, bool is_wanted, int64_t now
     sample->schedtick = load_acquire(m->schedtick);
     sample->blocking_calls = load_relaxed(m->blocking_calls);
     sample->cpu_time = os_thread_cpu_time(m->tid);
+    cpu_group_charge_running(m, sample->cpu_time, NULL);
     struct task *task = load_relaxed(m->task);
     sample->is_blocked = task && !load_relaxed(task->inside) && is_blocked(sample, &last, task, is_wanted);
-    if (sample->is_blocked && m_count(M_QUEUED)) sample->futex = os_thread_place(m->tid).futex;
+    if (sample->is_blocked && m_count(M_QUEUED)) sample->futex = futex_wait_of(m->tid);
+}
+
+/* Says whether it has cost a read of /proc. */
+static bool visit(struct m *m, bool may_search)
+{
+    int64_t cpu_time = os_thread_cpu_time(m->tid);
+    cpu_group_charge_running(m, cpu_time, NULL);
+    if (!may_search || !m_count(M_QUEUED) || cpu_time == m->not_on_futex_at) return false;
+    uint64_t schedtick = load_acquire(m->schedtick);
+    struct futex_wait futex = futex_wait_of(m->tid);
+    if (!futex.address) {
+        m->not_on_futex_at = cpu_time;
+        return true;
+    }
+    sched_lock();
+    if (m->state == M_WITHOUT_P && load_relaxed(m->schedtick) == schedtick) {
+        int64_t now = os_now();
+        rescue_futex_holder(&futex, task_share(load_relaxed(m->task)), now);
+        retake_for_urgent(now);
+    }
+    sched_unlock();
+    return true;
+}
+
+void watch_threads_without_p(void)
+{
+    enum { RECORDS_PER_TICK = 256, CLOCKS_PER_TICK = 16, SEARCHES_PER_TICK = 2 };
+    static struct m *next;
+    if (!m_count(M_WITHOUT_P) || !(m_count(M_QUEUED) || cpu_groups_have_budgets())) return;
+    if (!next) next = load_acquire(m_records);
+    for (int records = 0, clocks = 0, searches = 0; next && records < RECORDS_PER_TICK; records++) {
+        if (clocks == CLOCKS_PER_TICK || searches == SEARCHES_PER_TICK) return;
+        struct m *m = next;
+        next = m->next_record;
+        struct task *task = load_racy(m->state) == M_WITHOUT_P ? load_relaxed(m->task) : NULL;
+        if (!task || load_relaxed(task->inside)) continue;
+        clocks++;
+        searches += visit(m, load_relaxed(task->state) == TASK_WITHOUT_P);
+    }
 }

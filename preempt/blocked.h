@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/sched/p.h"
+#include "core/sched/preemption.h"
 
 /* What sysmon saw of a P's thread at a tick. */
 struct sample {
@@ -10,9 +11,12 @@ struct sample {
     int64_t at, cpu_time;
     int64_t still_since; /* 0 if it was running */
     uint64_t blocking_calls;
-    bool is_blocked; /* and should lose its P */
-    uintptr_t futex; /* that it is blocked on, if a queued thread may hold that; else 0 */
+    bool is_blocked;         /* and should lose its P */
+    struct futex_wait futex; /* that it is blocked on, if a queued thread may hold that */
 };
 
 /* Replaces the last sample. `is_wanted` says whether tasks wait for the P. */
 void sample_take(struct sample *sample, struct p *p, bool is_wanted, int64_t now);
+
+/* Visits a few of the threads that have a task and no P. It charges them, and helps those that wait for a lock. */
+void watch_threads_without_p(void);

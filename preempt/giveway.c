@@ -10,6 +10,7 @@
 #include "core/sched/switch.h"
 #include "preempt/request.h"
 #include "preempt/safepoint.h"
+#include "preempt/stop.h"
 
 enum cause {
     BY_SIGNAL,
@@ -26,7 +27,7 @@ static void stop_with_p(struct task *task, enum cause cause, bool keep_thread, i
     if (cause == BY_REQUEST) COUNT(cooperative);
     if (!keep_thread) return;
     store_release(m->schedtick, load_relaxed(m->schedtick) + 1);
-    p_detach(p, M_WITHOUT_P);
+    p_detach(p, M_WITHOUT_P, now);
     p_dispatch(p, now);
 }
 
@@ -34,8 +35,10 @@ static void stop_with_p(struct task *task, enum cause cause, bool keep_thread, i
 static void rejoin(struct task *task, enum cause cause, int64_t now)
 {
     task_set_state(task, cause == BY_SIGNAL ? TASK_PREEMPTED : TASK_RUNNABLE);
-    policy_set_keeps_thread(&sched.policy, task, true);
-    policy_add(&sched.policy, task, now);
+    struct share *share = task_share(task);
+    task->keeps_thread = true;
+    task_count_thread_in(task, share);
+    share_add(&sched.shares, share, task, now);
     if (p_count(P_IDLE))
         p_dispatch(p_first(P_IDLE), now);
     else
@@ -52,6 +55,7 @@ static bool join_queue(struct task *task, enum cause cause, bool keep_thread, in
         stop_with_p(task, cause, keep_thread, now);
         return true;
     }
+    m_bill_without_p(m, load_relaxed(m->meter.cpu_time), now);
     if (load_relaxed(task->state) == TASK_WITHOUT_P) rejoin(task, cause, now);
     if (load_relaxed(m->p)) {
         atomic_fetch_and(&m->preempt_flags, ~PREEMPT_P_IN_DOUBT);
@@ -59,7 +63,9 @@ static bool join_queue(struct task *task, enum cause cause, bool keep_thread, in
     }
 
     if (!keep_thread) {
-        policy_set_keeps_thread(&sched.policy, task, false);
+        policy_set_keeps_thread(&task->fiber->queued_in->policy, task, false);
+        share_update(&sched.shares, task->fiber->queued_in, now);
+        m_let_go_of_task(m, now);
         m_set_state(m, M_SEARCHING);
     }
     return true;
@@ -130,7 +136,7 @@ void preempt_leave_p(struct task *task)
     store_release(m->schedtick, load_relaxed(m->schedtick) + 1);
     task_set_state(task, TASK_WITHOUT_P);
     p_end_slice(p, now);
-    p_detach(p, M_WITHOUT_P);
+    p_detach(p, M_WITHOUT_P, now);
     p_dispatch(p, now);
     sched_unlock();
 }
@@ -144,6 +150,11 @@ void trampoline(void *frame)
 {
     struct task *task = task_current();
     uint32_t saved_errno = cpu_tls_load32(sched.errno_offset);
+    stop_in_trampoline(task, frame);
+    if (load_relaxed(task->off_depth)) { /* it came only to be abandoned */
+        cpu_tls_store32(sched.errno_offset, saved_errno);
+        return;
+    }
     bool moves = task->traits.movable && is_safe_point(task, frame);
     store_relaxed(task->inside, true);
     fence_light();
@@ -158,6 +169,7 @@ void trampoline(void *frame)
         frame_set_mask(frame, os_signals_set(SIGNALS_ALL));
         frame_set_signal_stack(frame, task->m->signal_stack);
     }
-    cpu_tls_store32(sched.errno_offset, saved_errno);
     runtime_leave(task);
+    stop_in_trampoline(task, frame); /* it may have been cancelled while it was queued */
+    cpu_tls_store32(sched.errno_offset, saved_errno);
 }

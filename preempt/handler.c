@@ -5,8 +5,10 @@
 #include "core/sched/observers.h"
 #include "core/sched/sched.h"
 #include "preempt/giveway.h"
+#include "preempt/interrupt.h"
 #include "preempt/request.h"
 #include "preempt/safepoint.h"
+#include "preempt/stop.h"
 
 /* For the trampoline's frames, below the copy of the signal frame. */
 #define TRAMPOLINE_ROOM ((size_t)8 << 10)
@@ -59,9 +61,16 @@ static void on_sigurg(int signal, siginfo_t *info, void *context)
         os_signal_forward(&programs_action, signal, info, context);
         return;
     }
-    if (observers.on_sigurg(task, context) || !m || !settings.async_preempt) return;
+    if (observers.on_sigurg(task, context) || !m) return;
     if (info->si_code != SI_TIMER) store_relaxed(m->signal_sent, false);
-    if (load_relaxed(m->p) && !is_asked(m)) return; /* meant for a run that is over */
+    interrupt_on_signal(task, context);
+    if (!settings.async_preempt) return;
+    if (stop_is_wanted(task, context) && !load_relaxed(task->inside) && can_stop(task, m, context)) {
+        frame_divert(context, trampoline);
+        return;
+    }
+    /* Meant for a run that is over; or for a blocked call, and the task should come out of it without delay. */
+    if (load_relaxed(m->p) ? !is_asked(m) : info->si_code != SI_TIMER && task->fiber->interruptible_depth) return;
     if (load_relaxed(task->off_depth))
         COUNT(declined); /* the end of the section honours the request */
     else if (can_stop(task, m, context))

@@ -4,11 +4,11 @@
  * movable tasks, which promise not to sleep. Every other task gets its signal from a timer on its thread's CPU clock,
  * which the kernel raises on the way back to user mode. A late signal of that kind is harmless to any task.
  *
- * The gate keeps the first kind from other tasks. The M opens it for a movable task. Sysmon holds it in GATE_SENDING
- * while it sends, and the M, to close it, waits for that and then takes the signal. */
+ * gate.c keeps the first kind from other tasks. */
 #include "preempt/request.h"
 #include "core/base/settings.h"
 #include "core/sched/sched.h"
+#include "preempt/gate.h"
 #include "preempt/handler.h"
 
 uint32_t cede_internal_attention;
@@ -34,7 +34,7 @@ void request_withdraw(struct m *m)
     store_relaxed(m->put_off, false);
 }
 
-static bool may_signal(void)
+bool may_signal(void)
 {
     if (!settings.async_preempt || sanitizers_forbid_signals()) return false;
     if (handler_is_installed()) return true;
@@ -77,36 +77,17 @@ void request_signal_on_tick(struct m *m)
 
 static bool signal_now(struct m *m)
 {
-    unsigned open = GATE_OPEN;
-    if (load_relaxed(m->gate) != open || !may_signal() ||
-        !atomic_compare_exchange_strong(&m->gate, &open, GATE_SENDING))
-        return false;
-    store_relaxed(m->signal_sent, true);
-    race_point();
-    bool sent = os_sigurg_send(m->tid) == 0;
-    store_release(m->gate, GATE_OPEN);
+    unsigned gate = gate_hold(m, GATE_MOVABLE);
+    bool sent = gate && may_signal() && gate_send(m);
+    if (gate) gate_release(m, gate);
     return sent;
-}
-
-void preempt_close_gate(struct m *m)
-{
-    unsigned state, steps = 0;
-    while ((state = load_acquire(m->gate)) != GATE_CLOSED) {
-        if (state == GATE_SENDING)
-            spin_step(&steps);
-        else if (atomic_compare_exchange_weak(&m->gate, &state, GATE_CLOSED))
-            break;
-    }
-    if (!load_relaxed(m->signal_sent)) return;
-    os_signals_drain();
-    store_relaxed(m->signal_sent, false);
 }
 
 enum signal_step request_signal_step(struct m *m, uint64_t schedtick, int64_t cpu_time)
 {
     ASSERT_SCHED_LOCKED();
     if (m->signalled_schedtick == schedtick) {
-        int64_t allowed = (2 + load_relaxed(m->put_off)) * sched.policy_settings.tick;
+        int64_t allowed = (2 + load_relaxed(m->put_off)) * sched.shares.settings.tick;
         return cpu_time - m->signalled_at_cpu_time > allowed ? SIGNAL_HAS_FAILED : SIGNAL_WAIT;
     }
     m->signalled_schedtick = schedtick;

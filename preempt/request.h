@@ -9,6 +9,9 @@ static inline bool is_asked(struct m *m)
     return load_relaxed(m->asked_schedtick) == load_relaxed(m->schedtick);
 }
 
+/* Whether SIGURG is in use, and reaches the handler. */
+bool may_signal(void);
+
 enum signal_step { SIGNAL_SEND, SIGNAL_WAIT, SIGNAL_HAS_FAILED };
 
 /* Under the scheduler's lock: what to do next about a run that has been asked to end. It goes by the thread's own

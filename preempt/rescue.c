@@ -1,46 +1,111 @@
-/* A task that sleeps on a futex may want a lock of malloc's, stdio's or the loader's that a queued thread holds. Left
- * to the rotation, it would wait a slice for every task that computes. So threads that were stopped in those
- * libraries run first, for a moment: the ones whose registers or nearest frames point at the lock, or else all. */
-#include "core/sched/preemption.h"
-#include "core/sched/sched.h"
+/* A task that waits for a lock may wait for a holder that is queued: behind the tasks that compute, a small weight or a
+ * limit. That holder is moved to the front of the waiter's share, for a short run. If it still holds the lock after
+ * that, sysmon does so again.
+ *
+ * A pthread mutex and a stream's lock name their owner's thread, and a cede_mutex the stack of its last locker.
+ * malloc's locks name nobody. For those it takes the threads that were stopped in libc: the ones whose registers or
+ * nearest frames point at the lock, or else all. */
+#include "preempt/rescue.h"
+
+#include "core/sched/lock_waiters.h"
+#include "core/sched/retake.h"
 #include "preempt/safepoint.h"
 
-enum { NEAREST_FRAMES = 512, SEARCHED_MAX = 256 };
+#define MUTEX_PAUSE_MAX (8 * CEDE_MS)
 
-static bool is_stopped_in_libc(struct task *task)
+enum { NEAREST_FRAMES = 512, VISITS_MAX = 1 << 14, MUTEXES_PER_TICK = 4, OWNER_OFFSET = 8 };
+
+struct futex_wait futex_wait_of(int tid)
 {
+    struct futex_wait futex = {.address = os_thread_place(tid).futex};
+    if (futex.address) futex.owner = os_read_word(futex.address + OWNER_OFFSET);
+    return futex;
+}
+
+/* Says whether any task matched. */
+static bool run_on_behalf(struct share *waiters_share, bool (*is_holder)(struct task *, void *), const void *lock,
+                          int64_t now)
+{
+    struct task_list holders = {0};
+    size_t visits = VISITS_MAX;
+    FOR_EACH_SHARE(share, &sched.shares)
+    {
+        if (!share->counted_tasks) continue;
+        visits = policy_extract(&share->policy, is_holder, (void *)lock, visits, &holders);
+        share_update(&sched.shares, share, now);
+    }
+    if (!holders.head) return false;
+    for (struct task *task; (task = list_pop(&holders));) {
+        task_count_thread_in(task, waiters_share);
+        policy_add_first(&waiters_share->policy, task, now);
+    }
+    waiters_share->has_woken = true;
+    share_update(&sched.shares, waiters_share, now);
+    return true;
+}
+
+static bool is_named_owner(struct task *task, void *arg)
+{
+    const struct futex_wait *futex = arg;
+    return task->keeps_thread &&
+           (task->m->tid == (int)futex->owner || span_holds(task->m->storage, (uintptr_t)futex->owner));
+}
+
+static bool is_stopped_in_libc(struct task *task, void *unused)
+{
+    (void)unused;
     /* Only a sleeping thread's frame stays put. */
     return task->keeps_thread && task->m->state == M_QUEUED && task->fiber->signal_frame &&
            is_system_code(frame_pc(task->fiber->signal_frame));
 }
 
-static bool mentions(struct task *task, uintptr_t futex)
+static bool has_lock_in_hand(struct task *task, void *arg)
 {
+    if (!is_stopped_in_libc(task, NULL)) return false;
+    uintptr_t lock = ((const struct futex_wait *)arg)->address;
     void *frame = task->fiber->signal_frame;
     uintptr_t top = (uintptr_t)min64((int64_t)frame_stack_floor(frame) + NEAREST_FRAMES, (int64_t)task->fiber->top);
-    return span_points_into((struct span){frame_span(frame).begin, top}, (struct span){futex, futex + 1});
+    return span_points_into((struct span){frame_span(frame).begin, top}, (struct span){lock, lock + 1});
 }
 
-/* With a futex of 0, promotes every thread that was stopped in libc. */
-static bool promote_suspects(uintptr_t futex, int64_t now)
-{
-    bool found = false;
-    struct task *before = NULL, *task = sched.policy.queues[QUEUE_PREEMPTED].head;
-    for (int searched = 0; task && searched < SEARCHED_MAX; searched++) {
-        struct task *next = task->next;
-        if (is_stopped_in_libc(task) && (!futex || mentions(task, futex))) {
-            policy_promote(&sched.policy, before, now);
-            found = true;
-        } else {
-            before = task;
-        }
-        task = next;
-    }
-    return found;
-}
-
-void rescue_lock_holders(uintptr_t futex, int64_t now)
+void rescue_futex_holder(const struct futex_wait *futex, struct share *waiters_share, int64_t now)
 {
     ASSERT_SCHED_LOCKED();
-    if (futex && !promote_suspects(futex, now) && is_system_code(futex)) promote_suspects(0, now);
+    /* In a throttled share the holder would wait longer than where it is. */
+    if (!futex->address || share_is_throttled(waiters_share)) return;
+    if (run_on_behalf(waiters_share, is_named_owner, futex, now)) return;
+    if (run_on_behalf(waiters_share, has_lock_in_hand, futex, now)) return;
+    if (is_system_code(futex->address)) run_on_behalf(waiters_share, is_stopped_in_libc, NULL, now);
+}
+
+struct mutex_wait {
+    uint32_t stack_key;
+    struct share *share;
+};
+
+/* Within one share the holder keeps its place, as it does in a program that has no shares. */
+static bool holds_mutex(struct task *task, void *arg)
+{
+    struct mutex_wait *wait = arg;
+    return task_has_started(task) && task_has_stack_key(task, wait->stack_key) && task_share(task) != wait->share;
+}
+
+int64_t rescue_mutex_holders(int64_t now)
+{
+    if (!sched.shares.queued) return CEDE_FOREVER;
+    int64_t next = CEDE_FOREVER;
+    int checks = 0;
+    for (struct lock_waiter *waiter = LIST_FIRST(&lock_waiters); waiter; waiter = LIST_NEXT(waiter, link)) {
+        if (waiter->next_check <= now && checks++ < MUTEXES_PER_TICK) {
+            /* A mutex that is free waits for the task that was woken to take it. */
+            const cede_mutex *mutex = waiter->mutex;
+            struct mutex_wait wait = {load_racy(mutex->state) ? load_racy(mutex->locker) : load_racy(mutex->woken),
+                                      task_share(waiter->task)};
+            bool found = !share_is_throttled(wait.share) && run_on_behalf(wait.share, holds_mutex, &wait, now);
+            waiter->pause = found ? CEDE_MS : min64(waiter->pause + CEDE_MS / 2, MUTEX_PAUSE_MAX);
+            waiter->next_check = now + waiter->pause;
+        }
+        next = min64(next, max64(waiter->next_check, now + CEDE_MS));
+    }
+    return next;
 }

@@ -18,7 +18,11 @@
 
 enum { FRAMES_MAX = 1024 };
 
-static struct span system_modules[SYSTEM_MODULES], unwinder_module;
+static struct span system_modules[SYSTEM_MODULES], unwinder_module, libgcc_module;
+
+/* Put around all of cede's code by platform/combine.ld. A build that does without it cannot stop a call. */
+extern const char cede_code_begin[] __attribute__((weak, visibility("hidden")));
+extern const char cede_code_end[] __attribute__((weak, visibility("hidden")));
 
 void preempt_prepare(void)
 {
@@ -27,8 +31,10 @@ void preempt_prepare(void)
     os_system_modules(modules);
     struct span unwinder =
         os_module_around(CPU_HAS_QUICK_BACKTRACE ? (uintptr_t)unw_backtrace : (uintptr_t)_Unwind_Backtrace);
+    struct span libgcc = os_module_around((uintptr_t)_Unwind_Backtrace);
     lock_acquire(&lock, RANK_LEAF);
     if (!unwinder_module.end) {
+        libgcc_module = libgcc;
         memcpy(system_modules, modules, sizeof modules);
         unwinder_module = unwinder;
     }
@@ -40,6 +46,28 @@ bool is_system_code(uintptr_t pc)
     for (int i = 0; i < SYSTEM_MODULES; i++)
         if (span_holds(system_modules[i], pc)) return true;
     return false;
+}
+
+bool is_same_system_module(uintptr_t pc, uintptr_t other)
+{
+    for (int i = 0; i < SYSTEM_MODULES; i++)
+        if (span_holds(system_modules[i], pc)) return span_holds(system_modules[i], other);
+    return false;
+}
+
+bool is_unwinder_code(uintptr_t pc)
+{
+    return span_holds(unwinder_module, pc) || span_holds(libgcc_module, pc);
+}
+
+bool cede_code_is_known(void)
+{
+    return (uintptr_t)cede_code_begin != (uintptr_t)cede_code_end;
+}
+
+bool is_cede_code(uintptr_t pc)
+{
+    return span_holds((struct span){(uintptr_t)cede_code_begin, (uintptr_t)cede_code_end}, pc);
 }
 
 SCANS_STACKS bool span_points_into(struct span span, struct span target)
@@ -86,7 +114,8 @@ bool is_safe_point(struct task *task, void *frame)
 {
     struct fiber *fiber = task->fiber;
     uintptr_t pc = frame_pc(frame);
-    if (task_is_pinned(task) || !frame_can_move(frame)) return false;
+    /* Inside a stoppable call the walk would end at that call, short of the task's entry. */
+    if (task_is_pinned(task) || fiber->stoppable || !frame_can_move(frame)) return false;
     /* This also covers a module that has the C library, the allocator or the unwinder linked into it. */
     if (is_system_code(pc) || span_holds(unwinder_module, pc)) return false;
     if (frame_span(frame).begin - fiber_stack(fiber).begin < UNWINDER_ROOM) return false;

@@ -1,5 +1,6 @@
 /* Sections in which a task is not preempted, and those in which it says that it may block. */
 #include "core/sched/enter.h"
+#include "preempt/gate.h"
 #include "preempt/giveway.h"
 #include "preempt/request.h"
 #include "preempt/sysmon.h"
@@ -53,7 +54,7 @@ void cede_blocking_begin(void)
     }
     add_relaxed(self->blocking_depth, 1);
     add_relaxed(self->m->blocking_calls, 1);
-    if (UNLIKELY(self->traits.movable)) preempt_close_gate(self->m);
+    if (UNLIKELY(self->traits.movable)) gate_update(self);
     arm_retake(task_p(self), self->m);
     runtime_leave(self);
 }
@@ -62,6 +63,6 @@ void cede_blocking_end(void)
 {
     struct task *self = runtime_enter(false);
     unsigned depth = end_section(self ? &self->blocking_depth : &plain_blocking_depth, __func__, "cede_blocking_begin");
-    if (self && UNLIKELY(self->traits.movable) && !depth) preempt_open_gate(self->m);
+    if (self && UNLIKELY(self->traits.movable) && !depth) gate_update(self);
     runtime_leave(self);
 }

@@ -22,7 +22,7 @@ static uint64_t runs_outside(void)
 static bool work_is_stranded(void)
 {
     if (!p_count(P_IDLE) || p_count(P_NEEDS_M) || !m_can_be_had()) return false;
-    return policy_count(&sched.policy) ? !sched_spinners() : !atomic_load(&sched.searching) && steal_any_queued();
+    return shares_have_work(&sched.shares) ? !sched_spinners() : !atomic_load(&sched.searching) && steal_any_queued();
 }
 
 void strict_check(void)

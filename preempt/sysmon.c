@@ -17,16 +17,21 @@
 #include "core/sched/netpoll.h"
 #include "core/sched/observers.h"
 #include "core/sched/ready.h"
+#include "core/sched/regroup.h"
 #include "core/sched/retake.h"
 #include "core/sched/spawner.h"
 #include "preempt/blocked.h"
 #include "preempt/handler.h"
+#include "preempt/interrupt.h"
 #include "preempt/request.h"
+#include "preempt/rescue.h"
 #include "preempt/strict.h"
 
 #define PERIOD CEDE_MS
 /* After a hand-off, since one blocked task is often followed by more. It doubles back to the usual. */
 #define EAGER_PERIOD (50 * CEDE_US)
+/* For threads that may compute without a P, against a budget, where no signal stops them. */
+#define BUDGET_PERIOD (10 * CEDE_MS)
 #define MARKS_LAST (20 * CEDE_MS)
 #define POLLER_IS_LATE (200 * CEDE_US)
 /* After this long the spawner may be waiting for malloc's lock, which a queued thread may hold. */
@@ -36,8 +41,9 @@
 struct tick {
     int64_t now, next;
     bool handed_off, any_computing;
-    bool is_busy;   /* so there must be another */
-    bool must_poll; /* a P is idle, and no M is free to poll for it */
+    bool is_canceling; /* some task has yet to leave an interruptible section or a stoppable call */
+    bool is_busy;      /* so there must be another */
+    bool must_poll;    /* a P is idle, and no M is free to poll for it */
 };
 
 struct timerfd sysmon_timerfd = {.deadline = CEDE_FOREVER, .fd = -1};
@@ -83,27 +89,51 @@ static void end_run(struct p *p, const struct sample *sample)
     sched_lock();
 }
 
+/* Tasks in a run queue are out of other Ps' sight unless one is idle. So that a share can get more than one P's worth,
+ * half of them go back to its policy if it is owed more than the share that another P runs. */
+static void offer_surplus_work(struct p *p, int64_t now)
+{
+    struct share *share = p->runq.share;
+    struct p *other = &procs[hash_bits((uint64_t)now, 16) % (size_t)p_count_wanted()];
+    if (other == p) other = &procs[(p->id + 1) % p_count_wanted()];
+    if (share->counted_tasks || p->has_strays || !other->slice.lane || other->runq.share == share) return;
+    if (!claim_is_owed_more(&share->tasks, &other->runq.share->tasks)) return;
+    struct task_list surplus = {0};
+    runq_lock(&p->runq);
+    runq_move_half(&surplus, &p->runq.light);
+    runq_move_half(&surplus, p->runq.batch.head ? &p->runq.batch : &p->runq.tasks);
+    runq_unlock(&p->runq);
+    share->has_woken = surplus.head;
+    policy_add_ready(&share->policy, &surplus, p->slice.waiting_since);
+    share_update(&sched.shares, share, now);
+}
+
 /* For a P whose M is the sample's. */
 static void tend(struct p *p, const struct sample *sample, struct tick *tick)
 {
     int64_t now = os_now();
-    p_bill(p, sample->cpu_time);
+    p_bill(p, sample->cpu_time, now);
     p_observe(p, now);
     p_call_attention(p, ATTENTION_TICK);
     if (!p->slice.lane) return;
-    if (policy_should_switch(&sched.policy, &p->slice, true, now)) p_call_attention(p, ATTENTION_END_SLICE);
+    if (slice_should_end(p, true, now)) p_call_attention(p, ATTENTION_END_SLICE);
     tick->any_computing |= p->run.is_resumed || now - p->run.began >= LONG_RUN / 2;
 
     if (sample->is_blocked && p->run_schedtick == sample->schedtick) {
-        tick->handed_off |= retake_from_blocked(p, sample->futex);
+        tick->handed_off |= retake_from_blocked(p, &sample->futex);
     } else if (!m_count(M_POLLING) && retake_from_marked_call(p, now)) {
         tick->handed_off = true;
-    } else if (load_relaxed(p->m) == sample->m && is_wanted(p)) {
+    } else if (load_relaxed(p->m) != sample->m || !p->slice.lane) {
+        return;
+    } else if (p_is_surplus(p) || share_is_throttled(p->runq.share) ||
+               (p->has_strays && now - p->run.began >= LONG_RUN)) {
+        end_run(p, sample);
+    } else if (is_wanted(p)) {
+        offer_surplus_work(p, now);
         bool another_p_will_do = sched_spinners() || (p_count(P_IDLE) && m_can_be_had());
-        if (another_p_will_do && !p_is_surplus(p)) return;
+        if (another_p_will_do) return;
         if (is_due(tick, retake_for_wakeup_at(p, now), now) && retake_for_wakeup(p)) return;
-        if (load_relaxed(p->m) == sample->m && (p_is_surplus(p) || is_due(tick, p->run.began + p->run.length, now)))
-            end_run(p, sample);
+        if (load_relaxed(p->m) == sample->m && is_due(tick, p->run.began + p->run.length, now)) end_run(p, sample);
     }
 }
 
@@ -115,11 +145,11 @@ static void give_up_on_late_ms(int64_t now)
     FOR_EACH_P (p) is_late |= p->state == P_NEEDS_M && now - p->run.began > M_IS_LATE;
     if (!is_late && !sched.creation_is_stuck) return;
     sched.creation_is_stuck = sched.has_changed = true;
-    if (m_count(M_STARTING) && m_count(M_QUEUED) && !sched.policy.queues[QUEUE_RESUMING].head) {
+    if (m_count(M_STARTING) && m_count(M_QUEUED)) {
         sched_unlock();
-        uintptr_t futex = os_thread_place(spawner_thread()).futex;
+        struct futex_wait futex = futex_wait_of(spawner_thread());
         sched_lock();
-        rescue_lock_holders(futex, now);
+        rescue_futex_holder(&futex, &sched.shares.root, now);
     }
     for (struct p *p; !m_can_be_had() && (p = p_first(P_NEEDS_M));) {
         p_end_slice(p, now);
@@ -135,8 +165,13 @@ static void tend_shared_state(struct tick *tick)
     if (m_count(M_POLLING) < POLLERS_MAX && !sched.napper && (p_count(P_IDLE) || tick->any_computing)) m_call_spare();
     bool any_asked = false;
     FOR_EACH_P (p) any_asked |= p->state == P_RUNNING && is_asked(load_relaxed(p->m));
-    request_hint(any_asked || m_count(M_WITHOUT_P) || m_count(M_QUEUED));
-    tick->is_busy = sched.held.head || p_count(P_NEEDS_M) || p_count(P_RUNNING);
+    request_hint(any_asked || tick->is_canceling || m_count(M_WITHOUT_P) || m_count(M_QUEUED));
+    tick->is_busy = sched.held.head || p_count(P_NEEDS_M) || p_count(P_RUNNING) || tick->is_canceling;
+    /* A throttled task may hold the lock that a thread without a P waits for. */
+    if (m_count(M_WITHOUT_P) && (m_count(M_QUEUED) || cpu_groups_have_budgets()))
+        tick->next = min64(tick->next, tick->now + (m_count(M_QUEUED) ? PERIOD : BUDGET_PERIOD));
+    sched.sysmon_knows_review_at = sched.shares.review_at;
+    tick->next = min64(tick->next, sched.shares.review_at);
     tick->must_poll = p_count(P_IDLE) && !m_count_free();
 }
 
@@ -155,11 +190,15 @@ static struct tick tick_once(void)
     struct tick tick = {.now = os_now(), .next = CEDE_FOREVER};
     store_relaxed(coarse_now, tick.now);
     poll_if_nobody_does(tick.now);
+    tick.is_canceling = interrupt_canceled_tasks();
+    watch_threads_without_p();
     maxprocs_follow(tick.now);
     FOR_EACH_P (p) sample_take(&samples[p->id], p, is_wanted(p), tick.now);
 
     sched_lock();
     if (IS_DEBUG_BUILD) strict_check();
+    shares_review(&sched.shares, tick.now);
+    tick.next = rescue_mutex_holders(tick.now);
     FOR_EACH_P (p)
         if (p->state == P_RUNNING && load_relaxed(p->m) == samples[p->id].m) tend(p, &samples[p->id], &tick);
     tend_shared_state(&tick);
@@ -193,7 +232,7 @@ static void *sysmon_main(void *unused)
         period = min64(tick.handed_off && load_relaxed(sched.waiting) ? EAGER_PERIOD : 2 * period, usual_period());
         int64_t when_idle = observers.after_tick(tick.is_busy, tick.now), now = os_now();
         timerfd_bring_forward(&sysmon_timerfd,
-                              tick.is_busy ? min64(tick.next, now + jittered(period, now)) : when_idle);
+                              min64(tick.next, tick.is_busy ? now + jittered(period, now) : when_idle));
     }
     return unused;
 }

@@ -13,6 +13,8 @@ import gdb.unwinder
 
 WAIT_PENDING = -2**31
 TASK_NEW = 1
+GROUPS_PER_CHUNK = 256
+LIMIT_OF_ONE_CPU = 2**20
 WORD = 8
 
 # A saved context, as platform/*/switch.S lays it out: the register in each word, and how many words there are.
@@ -93,6 +95,23 @@ def all_tasks(only_id: int | None = None) -> Iterator[Task]:
                 yield Task(pointer("task", begin + place * task_type.sizeof))
 
 
+def all_groups() -> Iterator[str]:
+    """A line for each group that has a name, a weight, a limit or a budget."""
+    chunks = runtime_symbol("cpu_group_chunks").value()
+    for index in range(1, int(runtime_symbol("cpu_group_end").value())):
+        group = chunks[index // GROUPS_PER_CHUNK][index % GROUPS_PER_CHUNK]
+        name, share = shown(group["name"]), group["share_memory"]
+        if not int(group["id"]) or not (name or int(group["share"]) or int(group["budget_given"])):
+            continue
+        weight, limit, throttled, since = (int(share[field]) if int(share) else 0
+                                           for field in ("weight", "limit", "throttled_time", "throttled_since"))
+        if since:
+            throttled += max(int(runtime_symbol("coarse_now").value()) - since, 0)
+        yield "".join([f"group {int(group['id'])}", f' "{name}"' if name else "", f": weight {weight}",
+                       f", limit {limit / LIMIT_OF_ONE_CPU:.3f} CPUs" if limit else "",
+                       f", CPU time {int(group['cpu_time']) / 1e6:.1f} ms, throttled for {throttled / 1e6:.1f} ms"])
+
+
 class FrameId:
     def __init__(self, sp: Any, pc: Any) -> None:
         self.sp, self.pc = sp, pc
@@ -165,6 +184,19 @@ With TEXT, only the lines that hold it."""
                 print(line)
 
 
+class ListGroups(gdb.Command):
+    """List the groups that have a name, a weight, a limit or a budget, with their CPU time.
+Usage: cede groups"""
+
+    def __init__(self) -> None:
+        super().__init__("cede groups", gdb.COMMAND_STACK)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        for line in all_groups():
+            print(line)
+
+
 class ShowBacktrace(gdb.Command):
     """Show a task's backtrace, whether or not it has a thread.
 Usage: cede bt ID [full]
@@ -193,5 +225,6 @@ With `full`, local variables too."""
 
 CedeCommands()
 ListTasks()
+ListGroups()
 ShowBacktrace()
 output_of("handle SIGURG nostop noprint pass")

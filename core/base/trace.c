@@ -29,12 +29,13 @@ static void identify(struct trace_event *event, uint64_t task, const char *name)
     if (name) name_keep(event->name, name);
 }
 
-void trace_run_begins(struct trace_ring *ring, uint64_t task, const char *name)
+void trace_run_begins(struct trace_ring *ring, uint64_t task, const char *name, uint64_t group)
 {
     if (!ring) return;
     ring->run.began = ring->next_follows_at_once ? ring->run.ended : cpu_ticks();
     ring->next_follows_at_once = false;
     identify(&ring->run, task, name);
+    ring->run.group = group;
 }
 
 void trace_run_ends(struct trace_ring *ring, const char *why)
@@ -46,6 +47,7 @@ void trace_run_ends(struct trace_ring *ring, const char *why)
         event->began = ring->run.began;
         event->ended = ring->run.ended;
         event->task = ring->run.task;
+        event->group = ring->run.group;
         event->what = why;
         event->is_run = true;
         event->name[0] = 0;

@@ -13,7 +13,7 @@ enum { RING_EVENTS = 1 << 15 };
 
 struct trace_event {
     uint64_t began, ended; /* in cpu_ticks */
-    uint64_t task;
+    uint64_t task, group;
     const char *what; /* why a run ended, or what an instant is */
     bool is_run;
     char name[NAME_KEPT + 1];
@@ -31,7 +31,7 @@ struct trace_ring {
 /* For wake-ups by those who hold no P. They write it under the scheduler's lock. */
 extern struct trace_ring *trace_outside_ring;
 
-void trace_run_begins(struct trace_ring *ring, uint64_t task, const char *name);
+void trace_run_begins(struct trace_ring *ring, uint64_t task, const char *name, uint64_t group);
 
 /* Does nothing if the run has been ended already. `why` must last for ever. */
 void trace_run_ends(struct trace_ring *ring, const char *why);

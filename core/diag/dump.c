@@ -3,6 +3,7 @@
 
 #include "core/diag/backtrace_text.h"
 #include "core/diag/dump.h"
+#include "core/diag/groups.h"
 #include "core/diag/inspect.h"
 
 enum { FRAMES_MAX = 256, LISTED_MAX = 5, FOLDS_BITS = 12, FOLDS_MAX = 1 << (FOLDS_BITS - 1) };
@@ -40,6 +41,7 @@ static void print_task(struct output *out, const struct snapshot *task, int64_t 
         output_print(out, ", deadline in ");
         output_duration(out, task->deadline - now);
     }
+    if (task->group) output_print(out, ", in group %lu", task->group);
     output_print(out, task->tid ? ", on thread %d\n" : "\n", task->tid);
 }
 
@@ -133,6 +135,7 @@ static bool add_task(struct task *task, void *arg)
 static void write_dump(void *arg)
 {
     struct dump *dump = arg;
+    groups_print(dump->out, "");
     tasks_visit(add_task, dump);
     print_folds(dump);
     output_print(dump->out, "\ncede: %zu %s in all\n", dump->tasks, dump->tasks == 1 ? "task" : "tasks");

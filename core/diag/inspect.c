@@ -4,6 +4,7 @@
  * No system call of a task's may be interrupted. So a thread that sleeps is located through /proc, and one that runs is
  * stopped for a moment by a timer on its CPU clock. */
 #include "core/diag/inspect.h"
+#include "core/diag/groups.h"
 #include "core/diag/watchdog.h"
 #include "core/sched/task_life.h"
 #include "core/stack/readers.h"
@@ -168,6 +169,7 @@ bool inspect_task(struct task *task, struct snapshot *snapshot, struct backtrace
     for (int i = 0; i < TRIES && !held_still; i++) {
         *snapshot = (struct snapshot){.id = id, .state = SHOWN_RUNNING};
         task_copy_name(task, snapshot->name);
+        snapshot->group = group_shown_for(task->traits.group);
         held_still = read_task(task, snapshot, trace);
         if (!id || load_racy(task->id) != id) return false;
     }

@@ -13,6 +13,7 @@ enum shown_state { SHOWN_NEW, SHOWN_RUNNABLE, SHOWN_RUNNING, SHOWN_PREEMPTED, SH
 
 struct snapshot {
     uint64_t id;
+    uint64_t group; /* see group_shown_for */
     char name[NAME_KEPT + 1];
     enum shown_state state;
     enum wait_reason reason; /* these three if it is waiting */

@@ -11,6 +11,7 @@
 #include "core/diag/schedtrace.h"
 #include "core/diag/trace_file.h"
 #include "core/sched/observers.h"
+#include "core/sched/spawner.h"
 
 #define STACK_SIZE ((size_t)256 << 10)
 #define DRAIN_PERIOD (10 * CEDE_MS)
@@ -50,7 +51,7 @@ static void *reporter_main(void *unused)
 
 int runtime_helper_threads(void)
 {
-    return runtime_is_started() ? 2 + is_running : 0;
+    return runtime_is_started() ? 2 + is_running + spawner_has_helper() : 0;
 }
 
 __attribute__((destructor)) void reporter_finish(void)

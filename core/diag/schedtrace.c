@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "core/base/settings.h"
+#include "core/diag/groups.h"
 #include "core/diag/inspect.h"
 #include "core/diag/schedtrace.h"
 
@@ -76,6 +77,7 @@ void schedtrace_print(int64_t elapsed)
     if (settings.sched_detail) {
         print_counters(&out, &stats);
         print_ps_and_ms(&out);
+        groups_print(&out, "  ");
         tasks_visit(print_task, &out);
     }
     output_flush(&out);

@@ -22,8 +22,8 @@ void cede_read_stats(cede_stats *out)
     sched_lock();
     out->tasks = tasks_started_by_plain_threads() - ended;
     out->threads = (uint64_t)m_count_all() + (uint64_t)runtime_helper_threads() + 1;
-    out->queued_global = policy_count(&sched.policy);
-    out->queued_threads = (uint64_t)sched.policy.threads;
+    out->queued_global = sched.shares.queued;
+    out->queued_threads = (uint64_t)sched.shares.queued_threads;
     out->held = list_count(&sched.held);
     sched_unlock();
     FOR_EACH_P (p) {

@@ -4,6 +4,7 @@
 
 #include "core/base/settings.h"
 #include "core/base/trace.h"
+#include "core/diag/groups.h"
 #include "core/diag/output.h"
 #include "core/diag/trace_file.h"
 #include "core/sched/p.h"
@@ -55,17 +56,31 @@ static void print_time(const char *key, int64_t ns)
     output_print(&out, ",\"%s\":%ld.%03ld", key, ns / 1000, ns % 1000);
 }
 
-static void print_label(const char *key, const struct trace_event *event)
+/* `kind` and `id` stand in for an empty name. */
+static void print_label(const char *key, const char *name, const char *kind, uint64_t id)
 {
     char shown[NAME_SHOWN], escaped[2 * NAME_SHOWN], *end = escaped;
-    name_show(shown, event->name);
+    name_show(shown, name);
     for (const char *c = shown; *c; *end++ = *c++)
         if (*c == '\\') *end++ = '\\'; /* the only character left that JSON minds */
     *end = 0;
     if (*escaped)
         output_print(&out, ",\"%s\":\"%s\"", key, escaped);
     else
-        output_print(&out, ",\"%s\":\"task %lu\"", key, event->task);
+        output_print(&out, ",\"%s\":\"%s %lu\"", key, kind, id);
+}
+
+/* A counter for each group. */
+static void print_group(const struct group_snapshot *group, void *unused)
+{
+    (void)unused;
+    output_print(&out, ",\n{\"ph\":\"C\",\"pid\":%d,\"id\":%lu", pid, group->id);
+    print_label("name", group->name, "group", group->id);
+    print_time("ts", to_ns(cpu_ticks()));
+    output_print(&out, ",\"args\":{\"weight\":%u", group->weight);
+    print_time("CPU time (us)", group->cpu_time);
+    print_time("throttled (us)", group->throttled_time);
+    output_print(&out, "}}");
 }
 
 static void print_event(int track, const struct trace_event *event)
@@ -75,11 +90,12 @@ static void print_event(int track, const struct trace_event *event)
     print_time("ts", began);
     if (event->is_run) {
         print_time("dur", max64(to_ns(event->ended) - began, 0));
-        print_label("name", event);
-        output_print(&out, ",\"args\":{\"task\":%lu,\"end\":\"%s\"}}", event->task, event->what);
+        print_label("name", event->name, "task", event->task);
+        output_print(&out, ",\"args\":{\"task\":%lu,\"end\":\"%s\"", event->task, event->what);
+        output_print(&out, event->group ? ",\"group\":%lu}}" : "}}", event->group);
     } else {
         output_print(&out, ",\"s\":\"t\",\"name\":\"%s\",\"args\":{\"task\":%lu", event->what, event->task);
-        print_label("task name", event);
+        print_label("task name", event->name, "task", event->task);
         output_print(&out, "}}");
     }
 }
@@ -123,6 +139,7 @@ static void drain(bool is_last)
     }
     uint64_t dropped = drain_ring(OUTSIDE_TRACK, trace_outside_ring, is_last);
     FOR_EACH_P (p) dropped += drain_ring(p->id, __atomic_load_n(&p->trace, __ATOMIC_ACQUIRE), is_last);
+    groups_visit(print_group, NULL);
     if (dropped != dropped_so_far || is_last) {
         output_print(&out, ",\n{\"ph\":\"C\",\"pid\":%d,\"name\":\"dropped events\",\"args\":{\"dropped\":%lu}", pid,
                      dropped);

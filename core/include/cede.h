@@ -105,6 +105,9 @@ CEDE_API uint64_t cede_task_id(void);
 /* The running task's name, valid until it ends; "" if it has none, and on a plain thread. */
 CEDE_API const char *cede_task_name(void);
 
+/* The CPU time that the running task has used; on a plain thread, the thread's. */
+CEDE_API int64_t cede_task_cpu_time(void);
+
 /* Names a value that each task, and each plain thread, has its own of. It is ready when zeroed but for `destroy`,
  * and must last as long as any task that has a value for it:  static cede_local buffer = {.destroy = free}; */
 typedef struct cede_local {
@@ -225,10 +228,12 @@ CEDE_API int cede_wg_wait(cede_wg *wg, int64_t deadline);
 
 /* ---- Locks ---- */
 
-/* A lock that has no owner: one task may take it and another release it. It is not recursive. */
+/* A lock that has no owner: one task may take it and another release it. It is not recursive.
+ * While a task of another group waits for it, the task that locked it last runs on that one's behalf. */
 typedef struct cede_mutex {
     uint32_t state;
-    uint32_t reserved[3];
+    uint32_t locker, woken;
+    uint32_t reserved[1];
 } cede_mutex;
 
 /* Waits for the lock and takes it. A waiter that has been passed over for 1 ms is handed the lock. */
@@ -353,8 +358,8 @@ CEDE_API int cede_timer_reset(cede_chan *timer, int64_t deadline);
 
 /* ---- Groups ---- */
 
-/* Tasks that are waited for, and cancelled, together. Cancellation lasts, and never stops a task that is running:
- * it makes its cancellable calls fail. */
+/* Tasks that are waited for, cancelled and given CPU time together. Cancellation lasts. It makes a task's cancellable
+ * calls fail, and reaches other code through cede_on_cancel, cede_interruptible_begin and cede_stoppable. */
 typedef struct cede_group cede_group;
 
 /* Returns 0, or an error, which cancels the group. */
@@ -365,14 +370,32 @@ typedef struct cede_group_opts {
     size_t limit;
     /* When the group is cancelled; 0 for never. */
     int64_t deadline;
-    uint64_t reserved[6];
+    /* From 1 to CEDE_WEIGHT_MAX: the group competes for the CPU as one, against the other weighted groups in its parent
+     * and against the parent's own tasks, which together weigh 100. With 0, its tasks compete as its parent's own. */
+    uint32_t weight;
+    /* In CPUs: the most that it gets, even on an idle machine; 0 for no limit. */
+    double cpu_limit;
+    /* The CPU time after which it is cancelled, with the result -CEDE_EBUDGET; 0 for none. */
+    int64_t cpu_budget;
+    /* Nests it there, for cancellation too, instead of in the calling task's group. */
+    cede_group *parent;
+    /* Shown in reports. Its first 63 bytes are copied. */
+    const char *name;
+    uint64_t reserved[1];
 } cede_group_opts;
 
+#define CEDE_WEIGHT_MAX 10000
+
+/* The result of a group that has spent its CPU budget before any of its tasks failed. It is beyond any errno value. */
+#define CEDE_EBUDGET 5003
+
 /* A new group; opts may be null. One made by a task of another group, outside a shield, is cancelled with that one.
- * Returns null when out of memory, or when the runtime cannot start. */
+ * Wherever a task makes it, it shares the CPU within the group that the task's own time is charged to.
+ * Returns null when out of memory; when the runtime cannot start; or, with a line on stderr, for a bad option. */
 CEDE_API cede_group *cede_group_new(const cede_group_opts *opts);
 
-/* Starts fn(arg) as a task of the group; what that task starts with cede_go is in no group. Waits only if the group is
+/* Starts fn(arg) as a task of the group; what that task starts with cede_go is in no group for waiting and
+ * cancelling, but its CPU time is the group's. Waits only if the group is
  * at its limit, and is then cancellable. Returns 0; -ETIMEDOUT; -ECANCELED if the group is cancelled; an error of
  * cede_go. */
 CEDE_API int cede_group_go(cede_group *g, cede_group_fn *fn, void *arg, int64_t deadline);
@@ -380,15 +403,26 @@ CEDE_API int cede_group_go(cede_group *g, cede_group_fn *fn, void *arg, int64_t 
 /* As cede_group_go, with the options of cede_go_with. */
 CEDE_API int cede_group_go_with(cede_group *g, cede_group_fn *fn, void *arg, const cede_opts *opts, int64_t deadline);
 
-/* Waits until the group has no task. Returns 0 or the first error that one returned, with -ETIMEDOUT in place of an
- * -ECANCELED that the group's own deadline caused. At `deadline` it returns -ETIMEDOUT, and the tasks go on. */
+/* Waits until the group has no task. Returns 0, -CEDE_EBUDGET or the first error that one returned, with -ETIMEDOUT in
+ * place of an -ECANCELED that the group's own deadline caused. At `deadline` it returns -ETIMEDOUT, and the tasks go
+ * on. */
 CEDE_API int cede_group_wait(cede_group *g, int64_t deadline);
 
 /* Cancels the group, and those nested in it. */
 CEDE_API void cede_group_cancel(cede_group *g);
 
-/* Cancels the group, which may be null, waits for its tasks, and frees it. Aborts in one of the group's own tasks. */
+/* Cancels the group, which may be null, waits for its tasks, and frees it. Aborts in one of the group's own tasks.
+ * Groups nested in it stay valid. They, and tasks started from it with cede_go, then compete in its parent. */
 CEDE_API void cede_group_free(cede_group *g);
+
+/* Changes the weight, at once; 0 takes it away. Returns 0; -EINVAL if g is null or the weight too large; -ENOMEM. */
+CEDE_API int cede_group_set_weight(cede_group *g, uint32_t weight);
+
+/* Changes the limit likewise. Returns 0; -EINVAL if g is null, or cpus is negative or not a number; -ENOMEM. */
+CEDE_API int cede_group_set_cpu_limit(cede_group *g, double cpus);
+
+/* The CPU time of the group's tasks, running or ended, and of the groups nested in it; -EINVAL if g is null. */
+CEDE_API int64_t cede_group_cpu_time(cede_group *g);
 
 /* A channel that is closed when the group is cancelled. Only receive from it. It lasts as long as the group. */
 CEDE_API cede_chan *cede_group_cancel_chan(cede_group *g);
@@ -404,6 +438,27 @@ CEDE_API void cede_shield_begin(void);
 
 /* Ends a shield. Aborts if there is none. */
 CEDE_API void cede_shield_end(void);
+
+/* Has fn(arg) called once if the running task is cancelled, at once if it already is, even while the task computes. fn
+ * runs outside the runtime, perhaps on another thread; it may allocate and lock, but should be brief. A shield puts it
+ * off, and the task's end drops it. It replaces the one before, and null removes it: on return the old one never will
+ * run, and is not running, unless it is the caller. Remove it before what `arg` points at goes away. */
+CEDE_API void cede_on_cancel(cede_fn *fn, void *arg);
+
+/* Begins a section in which cancellation also ends a system call that blocks the thread, in any library: the call fails
+ * with ECANCELED, or reports what it has done. Waits for a lock or a condition variable are left alone. Pairs nest. */
+CEDE_API void cede_interruptible_begin(void);
+
+/* Ends the section. Aborts if there is none. */
+CEDE_API void cede_interruptible_end(void);
+
+/* Calls fn(arg) and returns its result. If the task is cancelled, fn is abandoned where it stands, or not called at
+ * all, and this gives -ECANCELED. That never happens inside libc, the loader, the allocator or cede, or a callback of
+ * theirs that the unwinder can see; nor in a shield, nor while fn holds a pthread lock. Where cede cannot count those
+ * locks or use a signal, it happens only at a call that waits. Sections, the cede_on_cancel function and the signal
+ * mask go back to what they were. The rest is the caller's word: that it can release what fn took, cede's locks and
+ * groups included, and that nothing else needs fn to finish or points into its frames. -EINVAL if fn is null. */
+CEDE_API int cede_stoppable(cede_group_fn *fn, void *arg);
 
 /* ---- File descriptors ----
  * These calls take any fd, blocking or not, and never change its flags. Only the task waits, unless the fd cannot be

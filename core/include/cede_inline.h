@@ -33,6 +33,14 @@ static inline size_t cede_internal_slot(const void *address)
     return (uint32_t)((uintptr_t)address / sizeof(cede_mutex) * 0x9e3779b1U) >> 22;
 }
 
+/* Stands for the stack that an address is on, and so for a task. */
+#define CEDE_INTERNAL_STACK_KEY(address) ((uint32_t)((uintptr_t)(address) >> 16))
+
+static inline void cede_internal_note_locker(cede_mutex *m)
+{
+    __atomic_store_n(&m->locker, CEDE_INTERNAL_STACK_KEY(__builtin_frame_address(0)), __ATOMIC_RELAXED);
+}
+
 static inline void cede_internal_checkpoint(void)
 {
     if (__builtin_expect(__atomic_load_n(&cede_internal_attention, __ATOMIC_RELAXED), 0)) cede_checkpoint();
@@ -46,6 +54,8 @@ static inline void cede_internal_mutex_lock(cede_mutex *m)
                 !__atomic_compare_exchange_n(&m->state, &unlocked, 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED),
             0))
         cede_mutex_lock(m);
+    else
+        cede_internal_note_locker(m);
 }
 
 static inline void cede_internal_mutex_unlock(cede_mutex *m)

@@ -42,6 +42,7 @@ void account_charge(struct task *task, int64_t cpu_time, enum measure measure, s
     account.used += measure == MEASURE_RUN ? cpu_time / 8 : 0;
     /* The signal comes on a kernel tick, so a slice runs over. The next is that much shorter, but never nothing. */
     account.used = min64(account.used + cpu_time, 2 * earnings.slice - earnings.slice / 4);
+    account.total += cpu_time;
     account.debt = min64(account.debt + cpu_time, DEBT_MAX);
     if (cpu_time >= LONG_RUN + (measure == MEASURE_SAMPLED ? SAMPLE_MAX : 0))
         account.quick_runs = 0;

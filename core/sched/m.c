@@ -75,6 +75,7 @@ struct m *m_new(void)
     m->must_end = false;
     m->meter = (struct meter){0};
     m->billed = 0;
+    store_relaxed(m->charged_to_groups, 0);
     m_set_state(m, M_STARTING);
     return m;
 }

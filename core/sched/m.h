@@ -42,6 +42,7 @@ struct m {
     bool must_end;
 
     struct meter meter;
+    _Atomic int64_t charged_to_groups; /* its thread's CPU time, as far as groups have been charged for it */
 
     /* Preemption; see preempt/request.c. */
     _Atomic uint64_t asked_schedtick;
@@ -53,6 +54,7 @@ struct m {
     _Atomic uint64_t blocking_calls;
     uint64_t signalled_schedtick;
     int64_t signalled_at_cpu_time;
+    int64_t not_on_futex_at; /* its CPU time when sysmon last found that */
     struct lock cpu_timer_lock;
     atomic_int cpu_timer; /* negative while it has none */
 
@@ -69,8 +71,9 @@ struct m {
 
     /* Under the scheduler's lock. */
     enum m_state state;
-    int64_t billed;     /* its thread's CPU time, as far as the policy has been told of it */
-    LIST_ENTRY(m) link; /* among the spare Ms, or the unused records */
+    int64_t billed;        /* its thread's CPU time, as far as the policy has been told of it */
+    struct share *held_by; /* whose task holds the thread, while it has no P */
+    LIST_ENTRY(m) link;    /* among the spare Ms, or the unused records */
     struct m *next_to_wake;
     atomic_uint wakeup;
 } OWN_CACHE_LINE;

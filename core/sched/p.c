@@ -48,11 +48,12 @@ void procs_resize(int count)
     for (; ever < count; ever++) {
         procs[ever].id = (uint16_t)ever;
         procs[ever].call_timers.holds_calls = true;
+        procs[ever].runq.share = &sched.shares.root;
         enter_state(&procs[ever], P_UNUSED);
     }
     store_release(p_counts.ever, ever);
     store_relaxed(p_counts.wanted, count);
-    sched.policy_settings.procs = count;
+    sched.shares.settings.procs = count;
     sched.spinner_is_wanted = p_count(P_RUNNING);
     /* A surplus P that is busy is given up at its next switch, or stopped by sysmon. */
     for (struct p *p = procs + ever; p-- > procs;) {

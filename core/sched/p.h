@@ -1,8 +1,8 @@
 /* A P: the right to run tasks, with all that a switch or a spawn needs. */
 #pragma once
 
+#include "core/sched/cpu_group.h"
 #include "core/sched/m.h"
-#include "core/sched/policy.h"
 #include "core/sched/task_pool.h"
 #include "core/sched/timer.h"
 #include "core/stack/fiber_pool.h"
@@ -41,6 +41,7 @@ struct p {
     uint64_t random;
     unsigned wakes;          /* since the last that was timed */
     unsigned timed_switches; /* left until the next tick */
+    struct group_reserve groups;
     struct trace_ring *trace;
     struct traffic traffic;
 
@@ -62,6 +63,8 @@ struct p {
     enum p_state state OWN_CACHE_LINE;
     LIST_ENTRY(p) link; /* among the Ps of that state */
     bool is_being_retaken;
+    bool has_strays;            /* the slice may hold tasks that belong in another share than runq.share */
+    struct share *also_charged; /* that of a lock's holder, which runs in its waiter's share; else null */
     struct slice slice;
     /* A switch takes no lock, so a run is timed from when somebody first sees its schedtick. */
     struct run run;

@@ -23,7 +23,7 @@ enum {
     LARGE_BURST = 32,
 };
 
-static int64_t shared_slice(struct policy *policy)
+int64_t policy_shared_slice(struct policy *policy)
 {
     return min64(policy->settings->slice, SHARED_SLICE_MAX);
 }
@@ -44,7 +44,7 @@ static bool has_new(struct policy *policy, int64_t now)
     return policy->queues[QUEUE_NEW].head && !is_closed(policy, now);
 }
 
-static bool has_urgent(struct policy *policy, int64_t now)
+bool policy_has_urgent(struct policy *policy, int64_t now)
 {
     return policy->queues[QUEUE_LIGHT].head || has_new(policy, now);
 }
@@ -125,11 +125,33 @@ void policy_set_keeps_thread(struct policy *policy, struct task *task, bool keep
     task->keeps_thread = keeps_thread;
 }
 
-void policy_promote(struct policy *policy, struct task *before, int64_t now)
+void policy_add_first(struct policy *policy, struct task *task, int64_t now)
 {
-    struct task *task = list_remove_after(&policy->queues[QUEUE_PREEMPTED], before);
     task->fiber->slice_left = 0;
     list_push_front(fresh_queue(policy, QUEUE_RESUMING, now), task);
+}
+
+void policy_add_ready(struct policy *policy, struct task_list *tasks, int64_t waiting_since)
+{
+    list_move_all(fresh_queue(policy, QUEUE_READY, waiting_since), tasks);
+}
+
+size_t policy_extract(struct policy *policy, bool (*matches)(struct task *, void *), void *arg, size_t visits,
+                      struct task_list *found)
+{
+    for (enum queue queue = 0; queue < QUEUES; queue++) {
+        struct task_list *list = &policy->queues[queue];
+        for (struct task *before = NULL, *task = list->head, *next; task && visits; task = next, visits--) {
+            next = task->next;
+            if (matches(task, arg)) {
+                policy->threads -= task->keeps_thread;
+                list_push(found, list_remove_after(list, before));
+            } else {
+                before = task;
+            }
+        }
+    }
+    return visits;
 }
 
 static bool has_waited_too_long(struct policy *policy, enum queue queue, int64_t now)
@@ -192,7 +214,7 @@ static enum lane most_owed(struct policy *policy)
 void policy_charge(struct policy *policy, struct slice *slice, int64_t cpu_time)
 {
     /* What a slice runs over, or lends to the tasks that its own start or wake, does not delay the lane's next. */
-    int64_t charged = min64(cpu_time, slice->chargeable), limit = shared_slice(policy);
+    int64_t charged = min64(cpu_time, slice->chargeable), limit = policy_shared_slice(policy);
     int64_t unpaid = slice->is_guaranteed ? 0 : charged;
     slice->chargeable -= charged;
     for (enum lane lane = LANE_PREEMPTED; lane < LANES; lane++) {
@@ -279,11 +301,11 @@ static struct task *take_in_arrival_order(struct policy *policy, struct slice *s
 
 static struct task *choose(struct policy *policy, struct slice *slice, struct run *run, struct runq *q, int64_t now)
 {
-    bool urgent = has_urgent(policy, now), resuming = policy->queues[QUEUE_RESUMING].head;
+    bool urgent = policy_has_urgent(policy, now), resuming = policy->queues[QUEUE_RESUMING].head;
     bool ready = policy->queues[QUEUE_READY].head && !is_closed(policy, now);
     enum lane owed = urgent || resuming || ready || is_crowded(policy) ? most_owed(policy) : LANE_NONE;
     /* Tasks that are urgent, or in the middle of a slice, may put a guarantee off until a whole slice is owed. */
-    if (owed && (!(urgent || resuming) || policy->lanes[owed].owed >= shared_slice(policy))) {
+    if (owed && (!(urgent || resuming) || policy->lanes[owed].owed >= policy_shared_slice(policy))) {
         slice->lane = owed;
         slice->is_guaranteed = true;
         if (urgent) slice->protected_until = now + min64(MINIMUM_RUN, policy->settings->slice);
@@ -299,7 +321,7 @@ static struct task *choose(struct policy *policy, struct slice *slice, struct ru
 
 void policy_begin_empty_slice(struct policy *policy, struct slice *slice, struct run *run, int64_t now)
 {
-    *slice = (struct slice){.lane = LANE_FRESH, .ends_at = now + shared_slice(policy), .waiting_since = now};
+    *slice = (struct slice){.lane = LANE_FRESH, .ends_at = now + policy_shared_slice(policy), .waiting_since = now};
     *run = (struct run){.began = now, .length = policy->settings->slice};
 }
 
@@ -399,7 +421,7 @@ void policy_stop_run(struct policy *policy, struct slice *slice, const struct ru
     int64_t left = stop == STOP_YIELDED ? 0 : slice_left(run, now);
     if (stop == STOP_DISPLACED) left = max64(left, 1);
     bool was_fresh = slice->lane == LANE_FRESH && stop != STOP_YIELDED;
-    bool is_long = policy->settings->slice - left >= shared_slice(policy);
+    bool is_long = policy->settings->slice - left >= policy_shared_slice(policy);
     take_back(policy, slice, q, true, now);
     struct task_list *light = &policy->queues[QUEUE_LIGHT];
     if (was_fresh && is_crowded(policy) && list_count(light) >= LARGE_BURST) demote_burst_of_light(policy, light);
@@ -439,6 +461,6 @@ int64_t policy_preempt_at(struct policy *policy, const struct slice *slice, cons
     if (!is_fresh)
         return max64(soonest, run->began + LONG_RUN); /* or each short nap would cost two switches of thread */
     /* With a long CEDE_SLICE, a task stops being fresh before its slice ends. */
-    int64_t stale_part = policy->settings->slice - shared_slice(policy);
+    int64_t stale_part = policy->settings->slice - policy_shared_slice(policy);
     return stale_part ? max64(soonest, run->began + run->length - stale_part) : CEDE_FOREVER;
 }

@@ -88,8 +88,15 @@ void policy_add_last(struct policy *policy, struct task *task);
 /* Counts or uncounts the thread of a task that is queued, or is about to be. */
 void policy_set_keeps_thread(struct policy *policy, struct task *task, bool keeps_thread);
 
-/* Lets the preempted task that follows `before`, or the first if that is null, run next for a moment. */
-void policy_promote(struct policy *policy, struct task *before, int64_t now);
+/* For a started task that holds a lock which others wait for: it runs next, for a moment. */
+void policy_add_first(struct policy *policy, struct task *task, int64_t now);
+
+/* For tasks out of a run queue whose slice goes on. */
+void policy_add_ready(struct policy *policy, struct task_list *tasks, int64_t waiting_since);
+
+/* Moves the tasks that match to `found`, and uncounts their threads. Returns how many of the visits are left. */
+size_t policy_extract(struct policy *policy, bool (*matches)(struct task *, void *), void *arg, size_t visits,
+                      struct task_list *found);
 
 /* ---- Slices ---- */
 
@@ -121,6 +128,12 @@ int64_t policy_preempt_at(struct policy *policy, const struct slice *slice, cons
 /* ---- Looking ---- */
 
 size_t policy_count(struct policy *policy);
+
+/* Whether it holds a task that would preempt. */
+bool policy_has_urgent(struct policy *policy, int64_t now);
+
+/* How long fresh tasks share a slice. */
+int64_t policy_shared_slice(struct policy *policy);
 
 /* Needs no lock. */
 static inline struct earnings policy_earnings(struct policy *policy, int64_t now)

@@ -3,6 +3,8 @@
 
 #include "core/sched/m.h"
 
+struct share;
+
 /* Looks up what the handler needs to know. Takes the loader's lock, so the caller holds none. */
 void preempt_prepare(void);
 
@@ -34,8 +36,14 @@ void request_hint(bool wanted);
 void request_give_way(struct m *m, uint64_t schedtick, bool at_any_call);
 void request_withdraw(struct m *m);
 
-/* A thread sleeps on this futex, unless it is 0: lets the queued threads that may hold it run first. */
-void rescue_lock_holders(uintptr_t futex, int64_t now);
+/* What is known of a futex that a thread sleeps on. */
+struct futex_wait {
+    uintptr_t address; /* 0 if the thread sleeps on none */
+    uint64_t owner;    /* the word where a pthread mutex has its owner's thread id, and a stream's lock its pthread_t */
+};
+
+/* Lets the queued threads that may hold it run first, in the waiter's share. */
+void rescue_futex_holder(const struct futex_wait *futex, struct share *waiters_share, int64_t now);
 
 /* Has SIGURG raised once the thread has computed up to a kernel tick. The caller holds no lock. */
 void request_signal_on_tick(struct m *m);
@@ -44,13 +52,21 @@ void request_signal_on_tick(struct m *m);
 void request_thread_begins(struct m *m);
 void request_thread_ends(struct m *m);
 
-/* Sysmon may send a signal that can interrupt a sleep only while the gate is open: while a movable task runs. */
-enum gate { GATE_CLOSED, GATE_OPEN, GATE_SENDING };
+/* ---- The gate: which signals sysmon may send to a thread. See preempt/gate.c. ---- */
 
-static inline void preempt_open_gate(struct m *m)
-{
-    store_relaxed(m->gate, GATE_OPEN);
-}
+/* By the task, whenever it begins to run and has_gate is set. */
+void preempt_open_gate(struct task *task);
 
-/* Afterwards no such signal is on its way to this thread. */
+/* Afterwards no signal that can interrupt a sleep is on its way to this thread. */
 void preempt_close_gate(struct m *m);
+
+/* ---- Stopping ---- */
+
+/* Outside the runtime: abandons the task's stoppable call, if that is due and safe. `caller` called into cede. */
+void stop_if_canceled(void *caller);
+
+/* The first statement of a public call that has taken nothing yet. */
+#define STOP_POINT()                                                                                                   \
+    do {                                                                                                               \
+        if (UNLIKELY(load_racy(cede_internal_attention))) stop_if_canceled(__builtin_return_address(0));               \
+    } while (0)

@@ -24,10 +24,16 @@ static inline void ready_wake_idle_p(void)
     if (p_count(P_IDLE) && UNLIKELY(!load_relaxed(sched.searching))) ready_wake_idle_p_slowly();
 }
 
-/* For a task that the running one has woken: it runs next. */
-ALWAYS_INLINE void ready_next(struct p *p, struct task *task)
+/* Whether `task` competes in the share that the P is running for `self`. */
+ALWAYS_INLINE bool may_share_slice(struct p *p, struct task *self, struct task *task)
 {
-    if (UNLIKELY(task_grade(task) == GRADE_SPENT)) {
+    return LIKELY(task->traits.group == self->traits.group) || (task_share(task) == p->runq.share && !p->also_charged);
+}
+
+/* For a task that `self` has woken: it runs next. */
+ALWAYS_INLINE void ready_next(struct p *p, struct task *self, struct task *task)
+{
+    if (UNLIKELY(task_grade(task) == GRADE_SPENT || !may_share_slice(p, self, task))) {
         struct task_list alone = list_of(task);
         ready_on_p(p, &alone, false);
         return;

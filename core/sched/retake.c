@@ -48,11 +48,11 @@ static void leave_without_p(struct p *p, int64_t now)
     ASSERT(!sched.to_signal); /* hold_outside has dropped the lock since the last */
     sched.to_signal = load_relaxed(p->m);
     request_hint(true);
-    p_detach(p, M_WITHOUT_P);
+    p_detach(p, M_WITHOUT_P, now);
     p_dispatch(p, now);
 }
 
-bool retake_from_blocked(struct p *p, uintptr_t futex)
+bool retake_from_blocked(struct p *p, const struct futex_wait *futex)
 {
     struct task *task = load_relaxed(load_relaxed(p->m)->is_waking) ? NULL : hold_outside(p, true);
     if (!task) return false;
@@ -65,7 +65,7 @@ bool retake_from_blocked(struct p *p, uintptr_t futex)
     store_relaxed(p->marked_call, 0);
     task_set_state(task, TASK_WITHOUT_P);
     p_end_slice(p, now);
-    rescue_lock_holders(futex, now);
+    if (futex) rescue_futex_holder(futex, task_share(task), now);
     leave_without_p(p, now);
     COUNT(handoffs);
     return true;
@@ -78,7 +78,7 @@ bool retake_from_marked_call(struct p *p, int64_t now)
     struct task *task = m ? load_relaxed(m->task) : NULL;
     if (!task || !load_relaxed(task->blocking_depth) || call != load_relaxed(m->blocking_calls)) return false;
     p_observe(p, now);
-    return !load_relaxed(task->off_depth) && retake_from_blocked(p, 0);
+    return !load_relaxed(task->off_depth) && retake_from_blocked(p, NULL);
 }
 
 static bool retake_from_computing(struct p *p, enum stop stop)
@@ -103,7 +103,17 @@ int64_t retake_for_wakeup_at(struct p *p, int64_t now)
 {
     struct task *task = load_relaxed(load_relaxed(p->m)->task);
     if (!task || load_relaxed(task->off_depth) || p_is_surplus(p) || !m_can_be_had()) return CEDE_FOREVER;
-    return policy_preempt_at(&sched.policy, &p->slice, &p->run, &p->runq, now);
+    if (!p->slice.lane) return CEDE_FOREVER;
+    int64_t within_share = policy_preempt_at(&p->runq.share->policy, &p->slice, &p->run, &p->runq, now);
+    if (!claim_is_outranked(&p->runq.share->tasks)) return within_share;
+    return min64(within_share, p->run.began + (p->run.is_resumed ? 0 : LONG_RUN));
+}
+
+bool slice_should_end(struct p *p, bool at_tick, int64_t now)
+{
+    struct share *share = p->runq.share;
+    return policy_should_switch(&share->policy, &p->slice, at_tick, now) || claim_is_outranked(&share->tasks) ||
+           share_is_throttled(share);
 }
 
 bool retake_for_wakeup(struct p *p)
@@ -123,7 +133,7 @@ bool retake_for_wakeup(struct p *p)
 void retake_for_urgent(int64_t now)
 {
     static int last_preempted; /* going round spreads the cost over the Ps */
-    if (sched_spinners() || (p_count(P_IDLE) && m_can_be_had()) || !policy_count(&sched.policy)) return;
+    if (sched_spinners() || (p_count(P_IDLE) && m_can_be_had()) || !shares_have_work(&sched.shares)) return;
     for (int i = 0; !p_count(P_NEEDS_M) && i < p_count_wanted(); i++) {
         struct p *p = &procs[last_preempted = (last_preempted + 1) % p_count_wanted()];
         if (p->state != P_RUNNING) continue;
@@ -131,6 +141,5 @@ void retake_for_urgent(int64_t now)
         if (retake_for_wakeup_at(p, now) <= now && retake_for_wakeup(p)) return;
     }
     FOR_EACH_P (p)
-        if (p->slice.lane && policy_should_switch(&sched.policy, &p->slice, false, now))
-            p_call_attention(p, ATTENTION_END_SLICE);
+        if (p->slice.lane && slice_should_end(p, false, now)) p_call_attention(p, ATTENTION_END_SLICE);
 }

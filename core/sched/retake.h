@@ -4,10 +4,11 @@
  * still in the run that p->run describes. They dispatch the P, and say whether they took it. */
 #pragma once
 
+#include "core/sched/preemption.h"
 #include "core/sched/sched.h"
 
-/* From a thread that is blocked. `futex`, unless it is 0, is what the thread waits on. */
-bool retake_from_blocked(struct p *p, uintptr_t futex);
+/* From a thread that is blocked. `futex`, unless it is null, is what the thread waits on. */
+bool retake_from_blocked(struct p *p, const struct futex_wait *futex);
 
 /* From a task that is still in the marked call for which it set p->marked_call. */
 bool retake_from_marked_call(struct p *p, int64_t now);
@@ -20,6 +21,9 @@ bool retake_for_wakeup(struct p *p);
 
 /* When that is due; CEDE_FOREVER if the P's task may go on. */
 int64_t retake_for_wakeup_at(struct p *p, int64_t now);
+
+/* Whether the P's slice should end at its next switch. */
+bool slice_should_end(struct p *p, bool at_tick, int64_t now);
 
 /* After tasks have been added to the policy: if they are urgent and no P is on its way, preempts a task that computes,
  * or else has the Ps come at their next switch. */

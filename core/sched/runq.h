@@ -17,6 +17,7 @@ struct runq {
     bool light_ran_last;       /* light tasks alternate with the rest, so that neither shuts the other out */
     bool has_moved;            /* a task has been taken from `tasks` since the last tick */
     struct task *_Atomic next; /* what the running task woke last; it runs first, while its data is in the cache */
+    struct share *share;       /* that its tasks compete in; changed under both locks, while it is empty */
     struct task_list born;     /* started by the running task; they go to the front of `tasks` when it stops */
     struct task_list tasks;
     struct task_list light;
@@ -130,11 +131,16 @@ static inline void runq_move_half(struct task_list *to, struct task_list *from)
     list_move(to, from, (size_t)min64((int64_t)(list_count(from) + 1) / 2, STOLEN_MAX));
 }
 
-/* Says whether it got anything. With `next_too` it takes the run-next task, if that is the only one. */
+/* Takes only from a queue of the same share, and says whether it got anything. With `next_too` it takes the run-next
+ * task, if that is the only one. */
 static inline bool runq_steal_half(struct runq *victim, struct runq *thief, bool next_too)
 {
     struct task_list light = {0}, others = {0};
     runq_lock(victim);
+    if (victim->share != thief->share) {
+        runq_unlock(victim);
+        return false;
+    }
     if (next_too && runq_length(victim) == 1) runq_demote_next(victim, &victim->tasks);
     struct task_list *oldest = victim->batch.head   ? &victim->batch
                                : victim->tasks.head ? &victim->tasks

@@ -8,14 +8,14 @@
 #include "core/sched/preemption.h"
 #include "core/sched/spawner.h"
 
-struct sched sched = {.policy.settings = &sched.policy_settings};
+struct sched sched;
 struct counters counters;
 
 /* This stores `waiting` and then reads the count of spinners. A spinner that has found other work lowers that count and
  * then reads `waiting`. So one of the two starts an idle P. idle_or_submit.pml checks this. */
 static bool publish_waiting(void)
 {
-    bool waiting = policy_count(&sched.policy);
+    bool waiting = shares_have_work(&sched.shares);
     if (waiting != load_relaxed(sched.waiting)) atomic_store(&sched.waiting, waiting);
     return waiting;
 }
@@ -42,6 +42,11 @@ static bool call_ms(void)
 void sched_unlock(void)
 {
     start_idle_ps();
+    /* Sysmon may be asleep, and has yet to learn of a share that waits for it. */
+    if (sched.shares.review_at < sched.sysmon_knows_review_at) {
+        sched.sysmon_knows_review_at = sched.shares.review_at;
+        sched.wake_sysmon = sched.has_changed = true;
+    }
     if (!sched.has_changed) {
         lock_release(&sched.lock);
         return;

@@ -17,12 +17,11 @@ struct sched {
     ptrdiff_t errno_offset;
     uint64_t fp_modes;     /* that tasks start with */
     signal_mask task_mask; /* likewise */
-    struct policy_settings policy_settings;
 
-    atomic_bool waiting OWN_CACHE_LINE; /* whether the policy held a task at the last unlock */
+    atomic_bool waiting OWN_CACHE_LINE; /* whether a queued task could run, at the last unlock */
 
     struct lock lock OWN_CACHE_LINE;
-    struct policy policy;
+    struct share_tree shares;
     struct task_list held; /* see admission.c */
     struct m *napper;
     bool creation_failed;   /* the spawner's last try */
@@ -31,6 +30,7 @@ struct sched {
     bool poller_is_called;  /* netpoll_break has been called, and no M has left the netpoller since */
     bool has_changed;       /* some M or P has changed its state, or something below is set */
     uint64_t slices_begun;
+    int64_t sysmon_knows_review_at;
 
     /* System calls, which are left to sched_unlock. */
     struct m *to_wake, *to_signal;
@@ -59,6 +59,14 @@ static inline void sched_wake_later(struct m *m)
 {
     m->next_to_wake = sched.to_wake;
     sched.to_wake = m;
+}
+
+/* Under the lock, for a task that is about to be queued in the share: counts its thread, if it keeps one. */
+static inline void task_count_thread_in(struct task *task, struct share *share)
+{
+    if (!task->keeps_thread) return;
+    task->fiber->queued_in = share;
+    share->policy.threads++;
 }
 
 /* Under the lock. */

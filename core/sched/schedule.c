@@ -52,7 +52,7 @@ static void go_idle(struct m *m)
         atomic_fetch_add(&sched.searching, 1);
     }
     p_end_slice(p, now);
-    p_detach(p, M_SEARCHING);
+    p_detach(p, M_SEARCHING, now);
     p_make_idle(p);
     sched_unlock();
 }

@@ -18,6 +18,8 @@ enum { MANY_QUEUED = 4 };
 
 static size_t m_stack_size;
 static atomic_int thread_id;
+static void *(*_Atomic helper_main)(void *);
+static atomic_bool has_helper;
 static bool is_called = true; /* under the scheduler's lock; it looks once as it starts */
 
 int spawner_thread(void)
@@ -28,7 +30,7 @@ int spawner_thread(void)
 static bool more_ms_are_wanted(void)
 {
     /* One is kept ahead of need. So is a second while an idle P may need it, or queued threads may hold up creation. */
-    int wanted = p_count(P_NEEDS_M) + 1 + (p_count(P_IDLE) > 1 || sched.policy.threads >= MANY_QUEUED);
+    int wanted = p_count(P_NEEDS_M) + 1 + (p_count(P_IDLE) > 1 || sched.shares.queued_threads >= MANY_QUEUED);
     return m_count_free() + m_count(M_STARTING) < wanted && m_count_all() < settings.max_threads;
 }
 
@@ -63,6 +65,26 @@ static bool create_wanted_ms(void)
     }
 }
 
+void spawner_request_helper(void *(*main)(void *))
+{
+    if (!load_relaxed(helper_main) && !atomic_exchange(&helper_main, main)) chores_wake();
+}
+
+bool spawner_has_helper(void)
+{
+    return load_relaxed(has_helper);
+}
+
+/* False if it must try again later. */
+static bool create_helper(void)
+{
+    if (!load_relaxed(helper_main) || spawner_has_helper()) return true;
+    int error = os_thread_start(load_relaxed(helper_main), NULL, m_stack_size);
+    if (error) REPORT_ONCE("cede_on_cancel's functions wait: cannot create a thread (%s)", strerrordesc_np(-error));
+    store_relaxed(has_helper, !error);
+    return !error;
+}
+
 static void *spawner_main(void *unused)
 {
     os_thread_name("cede-spawner");
@@ -70,6 +92,7 @@ static void *spawner_main(void *unused)
     for (;;) {
         unsigned wakes = chores_count_wakes();
         bool is_done = create_wanted_ms();
+        is_done &= create_helper();
         is_done &= report_write_posted();
         observers.do_chores();
         int64_t now = os_now();

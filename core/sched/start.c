@@ -22,8 +22,11 @@ static void configure(void)
     sanitizers_watch_exit();
     stacks_init();
     store_relaxed(coarse_now, os_now());
-    sched.policy_settings.tick = os_tick();
-    sched.policy_settings.slice = settings.slice;
+    sched.shares.settings.tick = os_tick();
+    sched.shares.settings.slice = settings.slice;
+    sched.shares.threads_max = settings.max_threads;
+    shares_init(&sched.shares);
+    sched.sysmon_knows_review_at = CEDE_FOREVER;
     sched.errno_offset = cpu_tls_offset(&errno);
     maxprocs_init();
     errno = saved_errno;

@@ -2,6 +2,7 @@
  * first samples how fast the victim switches, and leaves a fast one alone. It then naps without a P, but still counts
  * as searching, so that the victim's pushes wake nobody. */
 #include "core/sched/steal.h"
+#include "core/sched/dispatch.h"
 #include "core/sched/events.h"
 #include "core/sched/netpoll.h"
 #include "core/sched/sched.h"
@@ -37,10 +38,24 @@ static void pause_briefly(void)
     for (int i = 0; i < PAUSES; i++) cpu_relax();
 }
 
-static bool steal_half(struct p *thief, struct runq *victim, bool next_too)
+/* A slice is of one share, so the thief begins another. */
+static void join_share_of(struct p *thief, struct p *victim)
+{
+    int64_t now = os_now();
+    sched_lock();
+    if (victim->slice.lane) {
+        p_end_slice(thief, now);
+        p_begin_empty_slice(thief, victim->runq.share, now);
+        thief->has_strays = victim->has_strays;
+    }
+    sched_unlock();
+}
+
+static bool steal_half(struct p *thief, struct p *victim, bool next_too)
 {
     race_point();
-    if (!runq_steal_half(victim, &thief->runq, next_too)) return false;
+    if (load_racy(victim->runq.share) != thief->runq.share) join_share_of(thief, victim);
+    if (!runq_steal_half(&victim->runq, &thief->runq, next_too)) return false;
     add_relaxed(thief->steals, 1);
     return true;
 }
@@ -50,11 +65,11 @@ static enum outcome try_victim(struct p *thief, struct p *victim)
     struct runq *q = &victim->runq;
     struct m *m = load_relaxed(victim->m);
     if (!runq_length(q)) return NOTHING;
-    if (!m || runq_length(q) >= LONG_QUEUE) return steal_half(thief, q, false) ? FOUND : NOTHING;
+    if (!m || runq_length(q) >= LONG_QUEUE) return steal_half(thief, victim, false) ? FOUND : NOTHING;
     uint64_t before = load_relaxed(m->schedtick);
     for (int64_t until = os_now() + SAMPLE_TIME; os_now() < until;) pause_briefly();
     uint64_t switches = load_relaxed(m->schedtick) - before;
-    return switches < FAST_SWITCHES && steal_half(thief, q, switches == 0) ? FOUND : TOO_FAST;
+    return switches < FAST_SWITCHES && steal_half(thief, victim, switches == 0) ? FOUND : TOO_FAST;
 }
 
 static enum outcome try_every_victim(struct p *thief, int64_t now)

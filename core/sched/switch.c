@@ -7,10 +7,17 @@
 /* The Itanium ABI's __cxa_eh_globals: the stack of caught exceptions, and the count of uncaught ones. */
 enum { CAUGHT = 0, UNCAUGHT = sizeof(void *) };
 
+int64_t m_lap(struct m *m, uint32_t group)
+{
+    int64_t cpu_time = meter_lap(&m->meter, m->tid, false, os_now()), clock = load_relaxed(m->meter.cpu_time);
+    if (group) cpu_group_charge(cpu_group_at(group), m, clock - cpu_time, clock);
+    return cpu_time;
+}
+
 void task_charge(struct task *self, enum measure measure)
 {
-    int64_t now = os_now(), cpu_time = meter_lap(&self->m->meter, self->m->tid, false, now);
-    account_charge(self, cpu_time, measure, policy_earnings(&sched.policy, now));
+    int64_t cpu_time = m_lap(self->m, self->traits.group);
+    account_charge(self, cpu_time, measure, policy_earnings(&task_share(self)->policy, self->m->meter.lap_began));
 }
 
 NOINLINE bool run_end_slowly(struct p *p, struct task *self)
@@ -20,9 +27,21 @@ NOINLINE bool run_end_slowly(struct p *p, struct task *self)
     if (attention != ATTENTION_TIMED) return false;
     if (p->timed_switches)
         p->timed_switches--;
-    else
+    else if (!load_relaxed(p->runq.share->budgets))
         atomic_fetch_and(&p->attention, ~ATTENTION_TIMED);
     return true;
+}
+
+int64_t cede_task_cpu_time(void)
+{
+    struct task *self = runtime_enter(false);
+    if (!self) return os_thread_cpu_time(os_thread_id());
+    struct p *p = task_p(self);
+    task_charge(self, load_relaxed(p->attention) & ATTENTION_TIMED ? MEASURE_PART : MEASURE_SAMPLED);
+    p_call_attention(p, ATTENTION_TIMED);
+    int64_t total = self->fiber->account.total;
+    runtime_leave(self);
+    return total;
 }
 
 void trace_task_suspends(struct p *p, struct task *task, struct task *next)
@@ -48,7 +67,7 @@ static NOINLINE void switch_with_exceptions(struct task *self, struct task *next
 ALWAYS_INLINE void suspend_for(struct task *self, struct task *next)
 {
     struct m *m = self->m;
-    if (UNLIKELY(self->traits.movable)) preempt_close_gate(m);
+    if (UNLIKELY(self->traits.has_gate)) preempt_close_gate(m);
     if (TRACING && load_relaxed(m->p)) trace_task_suspends(load_relaxed(m->p), self, next);
     uint32_t saved_errno = cpu_tls_load32(sched.errno_offset);
     ptrdiff_t record = m->exceptions_offset;
@@ -72,6 +91,7 @@ ALWAYS_INLINE void suspend_for_next(struct task *self, bool yielding)
         runq_append_last(&p->runq, self);
         runq_unlock(&p->runq);
     }
+    if (UNLIKELY(!next) && self->traits.group) m_lap(self->m, self->traits.group); /* no tick will sample these runs */
     if (UNLIKELY(next == self)) {
         task_set_state(self, TASK_RUNNING);
         store_release(self->m->schedtick, load_relaxed(self->m->schedtick) + 1);

@@ -19,6 +19,9 @@ void task_requeue(struct task *self);
 /* Suspends the running task, and leaves the choice of the next to the scheduler. The M need not have a P. */
 void task_suspend_to_scheduler(struct task *self);
 
+/* Ends a lap of the M's meter, on its own thread, and charges the CPU group with this index. Returns the CPU time. */
+int64_t m_lap(struct m *m, uint32_t group);
+
 /* Charges the running task, on its own thread, for the CPU time since the meter's last lap. */
 void task_charge(struct task *self, enum measure measure);
 
@@ -64,7 +67,6 @@ ALWAYS_INLINE void m_set_task(struct m *m, struct task *task)
 {
     if (task) {
         task->m = m;
-        if (UNLIKELY(task->traits.movable)) preempt_open_gate(m);
         task_set_state(task, TASK_RUNNING);
         if (TRACING) trace_task_runs(load_relaxed(m->p), task);
     }
@@ -72,6 +74,7 @@ ALWAYS_INLINE void m_set_task(struct m *m, struct task *task)
     cpu_set_self(task);
     store_relaxed(m->task, task);
     store_release(m->schedtick, load_relaxed(m->schedtick) + 1);
+    if (task && UNLIKELY(task->traits.has_gate)) preempt_open_gate(task);
 }
 
 ALWAYS_INLINE void switch_to_scheduler(struct m *m, struct fiber *from, bool task_has_ended)

@@ -21,6 +21,8 @@ enum task_state {
     TASK_WITHOUT_P, /* in no queue: its thread blocked, and lost the P */
 };
 
+enum { TASK_GROUP_BITS = 22 };
+
 /* Descriptors are never unmapped, so sysmon may read a stale one. */
 struct task {
     struct task *next; /* in whichever list holds it */
@@ -48,10 +50,13 @@ struct task {
     _Atomic uint8_t grade; /* enum grade */
     bool keeps_thread;     /* it is queued with its M; under the scheduler's lock */
 
+    /* Only the task changes these, and `group` never changes. */
     struct task_traits {
-        uint8_t stack_class;
-        bool movable;
-        bool in_group; /* then `wg` is the group's, and `fn` a cede_group_fn */
+        unsigned stack_class : 7;
+        unsigned movable : 1;
+        unsigned has_gate : 1;            /* it is movable, or in a section that cancellation reaches by a signal */
+        unsigned in_group : 1;            /* then `wg` is the group's, and `fn` a cede_group_fn */
+        unsigned group : TASK_GROUP_BITS; /* the index of the CPU group that its time is charged to */
     } traits;
 };
 

@@ -14,6 +14,7 @@ struct task *task_new_on_plain_thread(struct task_spec spec)
     struct task *task = task_new(&plain.cache, spec);
     if (task) add_relaxed(plain.started, 1);
     lock_release(&plain.lock);
+    if (task) cpu_group_hold(cpu_group_at(spec.traits.group), 1);
     return task;
 }
 

@@ -36,21 +36,29 @@ struct task *task_new_on_plain_thread(struct task_spec spec);
 /* How many have been made so. */
 uint64_t tasks_started_by_plain_threads(void);
 
-/* Queues a new task behind the others that the running one has started. */
-ALWAYS_INLINE void task_spawn(struct p *p, struct task *task)
+/* Queues a new task behind the others that `self` has started. */
+ALWAYS_INLINE void task_spawn(struct p *p, struct task *self, struct task *task)
 {
     add_relaxed(p->tasks_started, 1);
+    if (task->traits.group) group_reserve_take(&p->groups, task->traits.group);
+    if (UNLIKELY(!may_share_slice(p, self, task))) {
+        struct task_list alone = list_of(task);
+        ready_submit(&alone, os_now());
+        return;
+    }
     runq_push(&p->runq, &p->runq.born, task);
     ready_wake_idle_p();
 }
 
-/* Ends the running task, which is inside the runtime. Returns when the fiber has another. */
-ALWAYS_INLINE void task_exit(struct task *task, struct fiber *fiber, bool is_sanitized)
+/* Ends the running task, which is inside the runtime, after run_end has given `may_switch`. Returns when the fiber has
+ * another. */
+ALWAYS_INLINE void task_exit(struct task *task, struct fiber *fiber, bool may_switch, bool is_sanitized)
 {
     struct m *m = task->m;
     struct p *p = load_relaxed(m->p);
-    bool may_switch = run_end(p, task);
-    if (UNLIKELY(task->traits.movable)) preempt_close_gate(m);
+    uint32_t group = task->traits.group;
+    if (group) group_reserve_put(&p->groups, group);
+    if (UNLIKELY(task->traits.has_gate)) preempt_close_gate(m);
     if (TRACING) trace_run_ends(p->trace, "ended");
     m_set_task(m, NULL);
     task_free(&p->tasks, task);
@@ -62,6 +70,7 @@ ALWAYS_INLINE void task_exit(struct task *task, struct fiber *fiber, bool is_san
     } else if (LIKELY(may_switch)) {
         next = runq_pop(&p->runq, NULL);
     }
+    if (UNLIKELY(!next) && group) m_lap(m, group);
     if (!is_sanitized && next && task_can_start_on(next, fiber->stack_class)) {
         task_bind(next, fiber, m); /* it runs on this very stack, with no switch at all */
         m_set_task(m, next);

@@ -44,7 +44,7 @@ void *m_main(void *arg)
     int64_t now = os_now();
     if (p) {
         p_end_slice(p, now);
-        p_detach(p, M_SEARCHING);
+        p_detach(p, M_SEARCHING, now);
     }
     m->tid = 0;
     m_set_state(m, M_UNUSED);

@@ -6,7 +6,7 @@
 
 static inline void trace_task_runs(struct p *p, struct task *task)
 {
-    trace_run_begins(p->trace, task->id, task->name);
+    trace_run_begins(p->trace, task->id, task->name, task->traits.group ? cpu_group_at(task->traits.group)->id : 0);
 }
 
 /* With a null P, under the scheduler's lock. */

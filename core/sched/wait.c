@@ -130,7 +130,7 @@ void wait_wake_all(struct wake_batch *batch, struct task *self)
     }
     if (TRACING) trace_wakes(task_p(self), &batch->tasks);
     if (list_count(&batch->tasks) == 1)
-        ready_next(task_p(self), batch->tasks.head);
+        ready_next(task_p(self), self, batch->tasks.head);
     else
         ready_on_p(task_p(self), &batch->tasks, false);
 }

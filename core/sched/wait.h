@@ -44,6 +44,7 @@ struct waiter {
 struct cancellation {
     struct lock lock;
     bool closed;
+    atomic_bool needs_signals; /* some task has been in an interruptible section or a stoppable call */
     struct waiter *waiters;
 };
 
@@ -174,7 +175,7 @@ ALWAYS_INLINE void wait_wake(struct wait *wait, struct task *self)
     race_point();
     if (TRACING) trace_wake(p, wait->task);
     task_set_state(wait->task, TASK_RUNNABLE);
-    ready_next(p, wait->task);
+    ready_next(p, self, wait->task);
 }
 
 static inline void waiters_push(struct waiter **queue, struct waiter *waiter)

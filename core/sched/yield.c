@@ -10,19 +10,22 @@ static NOINLINE void yield_through_policy(struct task *self)
     }
     task_set_state(self, TASK_RUNNABLE);
     sched_lock();
-    policy_add_last(&sched.policy, self);
+    struct share *share = task_share(self);
+    policy_add_last(&share->policy, self);
+    share_update(&sched.shares, share, load_relaxed(coarse_now));
     sched_unlock();
     task_suspend(self);
 }
 
 void cede_yield(void)
 {
+    STOP_POINT();
     struct task *self = runtime_enter(false);
     if (UNLIKELY(!self)) {
         os_yield();
         return;
     }
-    if (UNLIKELY(load_relaxed(sched.waiting) || task_is_pinned(self)))
+    if (UNLIKELY(load_relaxed(task_p(self)->runq.share->has_tasks) || task_is_pinned(self)))
         yield_through_policy(self);
     else
         task_requeue(self);
@@ -31,6 +34,7 @@ void cede_yield(void)
 
 void(cede_checkpoint)(void)
 {
+    STOP_POINT();
     runtime_checkpoint();
 }
 

@@ -6,10 +6,11 @@
 
 /* How a task has used the CPU lately. core/sched/account.h has the rules. */
 struct cpu_account {
-    int64_t used;        /* of its time slice */
-    int64_t debt;        /* CPU time that waiting has not yet paid off */
-    int64_t settled_at;  /* when those two were brought up to date */
-    int64_t progress;    /* the policy's, at that time */
+    int64_t used;       /* of its time slice */
+    int64_t debt;       /* CPU time that waiting has not yet paid off */
+    int64_t settled_at; /* when those two were brought up to date */
+    int64_t progress;   /* the policy's, at that time */
+    int64_t total;
     uint32_t quick_runs; /* in a row */
 };
 
@@ -35,6 +36,15 @@ struct fiber {
     struct fiber *next_free;
 
     struct cpu_account account;
+    unsigned interruptible_depth;
+    struct stoppable *stoppable; /* the innermost call of cede_stoppable */
+    struct cancel_hook {         /* see core/sync/cancel_hook.c */
+        cede_fn *fn;
+        void *arg;
+        int state;
+        unsigned serial, first_called; /* the count of hooks set, and of the first that was called; or 0 */
+        TAILQ_ENTRY(cancel_hook) link;
+    } hook;
     void *signal_frame;     /* while it is in the trampoline */
     int64_t stopped_at;     /* when it last gave way, or lost its P */
     uintptr_t entry_frame;  /* movable: the task's own frames lie below this */
@@ -43,6 +53,7 @@ struct fiber {
     /* The policy's, while the task is queued. */
     int64_t slice_left;
     uint64_t ticket;
+    struct share *queued_in; /* if it is queued with its thread */
 
     char *base, *top; /* of the stack; the guard is at the base */
     struct stack_chunk *chunk;

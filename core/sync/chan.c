@@ -95,6 +95,7 @@ static NOINLINE int transfer_in_order(cede_chan *chan, void *elem, bool sending,
 
 int cede_chan_send(cede_chan *chan, const void *elem, int64_t deadline)
 {
+    STOP_POINT();
     if (UNLIKELY(!chan || (!elem && chan->elem_size))) return -EINVAL;
     if (RACES_ARE_CHECKED) return transfer_in_order(chan, (void *)elem, true, deadline);
     return transfer(chan, (void *)elem, true, deadline);
@@ -102,6 +103,7 @@ int cede_chan_send(cede_chan *chan, const void *elem, int64_t deadline)
 
 int cede_chan_recv(cede_chan *chan, void *elem, int64_t deadline)
 {
+    STOP_POINT();
     if (UNLIKELY(!chan)) return -EINVAL;
     if (RACES_ARE_CHECKED) return transfer_in_order(chan, elem, false, deadline);
     return transfer(chan, elem, false, deadline);

@@ -32,6 +32,7 @@ static int wait_unlocked(cede_cond *cond, cede_mutex *mutex, struct task *self, 
 
 int cede_cond_wait(cede_cond *cond, cede_mutex *mutex, int64_t deadline)
 {
+    STOP_POINT();
     if (!cond || !mutex) return -EINVAL;
     if (is_canceled(task_current(), deadline)) return -ECANCELED;
     if (deadline_has_passed(deadline)) return -ETIMEDOUT;

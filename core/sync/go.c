@@ -29,10 +29,11 @@ ALWAYS_INLINE int start(struct task_spec spec)
     struct task *self = runtime_enter(false);
     if (UNLIKELY(!self)) return start_from_thread(spec);
     struct p *p = task_p(self);
+    if (LIKELY(!spec.traits.in_group)) spec.traits.group = self->traits.group;
     struct task *task = task_new(&p->tasks, spec);
     if (LIKELY(task)) {
         if (spec.wg) atomic_fetch_add(wg_state(spec.wg), WG_ONE);
-        task_spawn(p, task);
+        task_spawn(p, self, task);
     }
     runtime_leave(self);
     return task ? 0 : -ENOMEM;
@@ -45,13 +46,16 @@ static int start_plain(cede_wg *wg, cede_fn *fn, void *arg)
     return start((struct task_spec){.fn = fn, .arg = arg, .wg = wg, .traits.stack_class = stack_default_class});
 }
 
-int task_start(cede_wg *wg, bool in_group, cede_fn *fn, void *arg, const cede_opts *opts)
+int task_start(cede_wg *wg, cede_group *group, cede_fn *fn, void *arg, const cede_opts *opts)
 {
     static const cede_opts defaults;
     if (!opts) opts = &defaults;
     if (!fn || opts->stack_size > STACK_SIZE_MAX) return -EINVAL;
     runtime_configure();
-    struct task_spec spec = {fn, arg, wg, .traits = {.movable = opts->movable && !sanitizers, .in_group = in_group}};
+    struct task_spec spec = {fn, arg, wg,
+                             .traits = {.movable = opts->movable && !sanitizers, .in_group = group != NULL}};
+    spec.traits.has_gate = spec.traits.movable;
+    if (group) spec.traits.group = group->cpu->index;
     spec.traits.stack_class = opts->stack_size ? stack_class_of(opts->stack_size) : stack_default_class;
     if (opts->packable && !sanitizers) spec.traits.stack_class += STACK_PACKABLE;
     if (opts->name) KEEPING_ERRNO(spec.name = strdup(opts->name));
@@ -68,7 +72,7 @@ int cede_go(cede_fn *fn, void *arg)
 
 int cede_go_with(cede_fn *fn, void *arg, const cede_opts *opts)
 {
-    return task_start(NULL, false, fn, arg, opts);
+    return task_start(NULL, NULL, fn, arg, opts);
 }
 
 int cede_wg_go(cede_wg *wg, cede_fn *fn, void *arg)
@@ -78,14 +82,14 @@ int cede_wg_go(cede_wg *wg, cede_fn *fn, void *arg)
 
 int cede_wg_go_with(cede_wg *wg, cede_fn *fn, void *arg, const cede_opts *opts)
 {
-    return wg ? task_start(wg, false, fn, arg, opts) : -EINVAL;
+    return wg ? task_start(wg, NULL, fn, arg, opts) : -EINVAL;
 }
 
 int cede_run(cede_fn *fn, void *arg)
 {
     runtime_configure();
     cede_wg wg = {0};
-    int error = task_start(&wg, false, fn, arg, &(cede_opts){.stack_size = settings.run_stack_size});
+    int error = task_start(&wg, NULL, fn, arg, &(cede_opts){.stack_size = settings.run_stack_size});
     return error ? error : cede_wg_wait(&wg, CEDE_FOREVER);
 }
 
@@ -124,7 +128,7 @@ ALWAYS_INLINE void run(struct task *task, struct fiber *fiber)
     else
         fiber->fn(fiber->arg);
     if (UNLIKELY(fiber->locals)) locals_destroy(&fiber->locals);
-    fiber->shield_depth = 0;
+    fiber->shield_depth = fiber->interruptible_depth = 0;
 }
 
 static NOINLINE void free_name(struct task *task)
@@ -143,10 +147,11 @@ ALWAYS_INLINE void finish(struct fiber *fiber, bool is_sanitized)
     task = runtime_enter(false);
     struct p *p = task_p(task);
     store_release(p->tasks_ended, load_relaxed(p->tasks_ended) + 1);
+    bool may_switch = run_end(p, task); /* first, so that whoever waits for the task finds it charged */
     const char *call = "the end of a task from cede_wg_go";
     if (is_sanitized && fiber->wg) order_release(fiber->wg);
     if (fiber->wg && !wg_try_add(fiber->wg, -1, call)) wg_add_and_wake(fiber->wg, -1, call, task);
-    task_exit(task, fiber, is_sanitized);
+    task_exit(task, fiber, may_switch, is_sanitized);
 }
 
 void task_fiber_main(void *fiber)

@@ -1,24 +1,14 @@
-/* Groups. One is a wait group, a channel that is closed to cancel it, and for a limit a channel of places.
- * Nested groups form a tree under one lock, which only making, cancelling and freeing a group take. */
+/* Nested groups form a tree under one lock, which only making, cancelling and freeing a group take. */
 #include <stdlib.h>
 
-#include "core/sync/chan.h"
+#include "core/sched/regroup.h"
 #include "core/sync/go.h"
 #include "core/sync/group.h"
+#include "core/sync/group_cpu.h"
 #include "core/sync/local.h"
-
-struct cede_group {
-    cede_wg tasks;
-    cede_chan *cancel;
-    cede_chan *places; /* holds an element for each task; null without a limit */
-    atomic_int first_error;
-    atomic_bool timed_out;
-    struct call_timer deadline;
-    bool has_deadline;
-    cede_group *parent;
-    LIST_HEAD(, cede_group) children;
-    LIST_ENTRY(cede_group) siblings;
-};
+#include "core/sync/wg.h"
+#include "preempt/gate.h"
+#include "preempt/interrupt.h"
 
 static struct lock tree_lock;
 
@@ -27,12 +17,19 @@ static bool cancel_alone(cede_group *group, struct wake_batch *batch)
 {
     if (chan_close(group->cancel, batch)) return false;
     if (group->places) chan_close(group->places, batch);
+    /* The addition is a fence: see preempt_open_gate and cancel_hook_arm. */
+    int64_t tasks = atomic_fetch_add(wg_state(&group->tasks), 0) / WG_ONE;
+    if (!tasks) return true;
+    cpu_group_forgive(group->cpu, tasks);
+
+    if (load_relaxed(group->cancel->head.needs_signals)) interrupt_soon();
+    cancel_hooks_fire(&group->hooks);
     return true;
 }
 
-static void cancel_tree(cede_group *root, bool timed_out, struct wake_batch *batch)
+/* Under the tree's lock. */
+static void cancel_tree_locked(cede_group *root, bool timed_out, struct wake_batch *batch)
 {
-    lock_acquire(&tree_lock, RANK_GROUP_TREE);
     if (!root->cancel->head.closed) store_relaxed(root->timed_out, timed_out);
     for (cede_group *group = root; group;) {
         if (cancel_alone(group, batch) && LIST_FIRST(&group->children)) {
@@ -42,7 +39,27 @@ static void cancel_tree(cede_group *root, bool timed_out, struct wake_batch *bat
         while (group != root && !LIST_NEXT(group, siblings)) group = group->parent;
         group = group == root ? NULL : LIST_NEXT(group, siblings);
     }
+}
+
+static void cancel_tree(cede_group *root, bool timed_out, struct wake_batch *batch)
+{
+    lock_acquire(&tree_lock, RANK_GROUP_TREE);
+    cancel_tree_locked(root, timed_out, batch);
     lock_release(&tree_lock);
+}
+
+void group_spend_budget(struct cpu_group *cpu)
+{
+    struct wake_batch batch = {0};
+    lock_acquire(&tree_lock, RANK_GROUP_TREE);
+    cede_group *group = cpu->owner;
+    int none = 0;
+    if (group) {
+        atomic_compare_exchange_strong(&group->first_error, &none, -CEDE_EBUDGET);
+        cancel_tree_locked(group, false, &batch);
+    }
+    lock_release(&tree_lock);
+    wait_wake_all(&batch, NULL); /* the caller may have no P, or be in the middle of a switch */
 }
 
 static void cancel(cede_group *group, bool timed_out)
@@ -91,17 +108,25 @@ static void discard(cede_group *group)
     lock_acquire(&tree_lock, RANK_GROUP_TREE);
     unnest(group);
     while (LIST_FIRST(&group->children)) unnest(LIST_FIRST(&group->children));
+    if (group->cpu) group->cpu->owner = NULL;
     lock_release(&tree_lock);
+    if (group->cpu) cpu_group_retire(group->cpu);
     runtime_leave(self);
     cede_chan_free(group->cancel);
     cede_chan_free(group->places);
     KEEPING_ERRNO(free(group));
 }
 
-static bool set_up(cede_group *group, int64_t deadline)
+static bool set_up(cede_group *group, const cede_group_opts *opts)
 {
+    int64_t deadline = opts->deadline;
     struct task *self = runtime_enter(false);
-    if (self && self->fiber->cancel) nest(group, self->fiber->group);
+    if (!group_cpu_set_up(group, opts, self)) {
+        runtime_leave(self);
+        return false;
+    }
+    cede_group *parent = opts->parent ? opts->parent : self && self->fiber->cancel ? self->fiber->group : NULL;
+    if (parent) nest(group, parent);
     group->has_deadline = deadline && !deadline_has_passed(deadline);
     group->deadline.fire = on_deadline;
     call_timer_init(&group->deadline, self);
@@ -115,13 +140,13 @@ cede_group *cede_group_new(const cede_group_opts *opts)
 {
     static const cede_group_opts defaults;
     if (!opts) opts = &defaults;
-    if (runtime_start()) return NULL;
+    if (!group_cpu_options_are_valid(opts) || runtime_start()) return NULL;
     cede_group *group;
     KEEPING_ERRNO(group = calloc(1, sizeof *group));
     if (!group) return NULL;
     group->cancel = cede_chan_new(0, 0);
     group->places = opts->limit ? cede_chan_new(0, opts->limit) : NULL;
-    if (group->cancel && (group->places || !opts->limit) && set_up(group, opts->deadline)) return group;
+    if (group->cancel && (group->places || !opts->limit) && set_up(group, opts)) return group;
     discard(group);
     return NULL;
 }
@@ -145,7 +170,7 @@ int cede_group_go_with(cede_group *group, cede_group_fn *fn, void *arg, const ce
     if (!group || !fn) return -EINVAL;
     int error = take_place(group, deadline);
     if (error) return error;
-    error = task_start(&group->tasks, true, (cede_fn *)(void (*)(void))fn, arg, opts);
+    error = task_start(&group->tasks, group, (cede_fn *)(void (*)(void))fn, arg, opts);
     if (error) leave_place(group);
     return error;
 }
@@ -155,13 +180,28 @@ int cede_group_go(cede_group *group, cede_group_fn *fn, void *arg, int64_t deadl
     return cede_group_go_with(group, fn, arg, NULL, deadline);
 }
 
+/* Sysmon reads it while it holds the gate. */
+static void set_cancellation(struct task *self, struct cancellation *cancellation)
+{
+    if (LIKELY(!self->fiber->interruptible_depth && !self->fiber->stoppable)) {
+        self->fiber->cancel = cancellation;
+        return;
+    }
+    runtime_enter(false);
+    preempt_close_gate(self->m);
+    self->fiber->cancel = cancellation;
+    gate_update(self);
+    runtime_leave(self);
+}
+
 void group_run_task(struct task *task)
 {
     struct fiber *fiber = task->fiber;
-    cede_group *group = fiber->group = CONTAINER_OF(fiber->wg, cede_group, tasks);
-    fiber->cancel = &group->cancel->head;
+    cede_group *group = fiber->group = group_of_wg(fiber->wg);
+    set_cancellation(task, &group->cancel->head);
     int error = task_call(task), none = 0;
-    fiber->cancel = NULL;
+    if (UNLIKELY(fiber->hook.serial)) cancel_hook_drop(task);
+    set_cancellation(task, NULL);
     fiber->group = NULL;
     if (error == -ECANCELED && load_relaxed(group->timed_out)) error = -ETIMEDOUT;
     if (error && !load_relaxed(group->first_error) && atomic_compare_exchange_strong(&group->first_error, &none, error))
@@ -183,6 +223,7 @@ void cede_group_free(cede_group *group)
     struct task *self = task_current();
     if (self && self->fiber->group == group) report_fatal("cede_group_free: the caller is one of the group's tasks");
     cancel(group, false);
+    if (load_relaxed(group->cpu->share)) cede_group_set_cpu_limit(group, 0); /* the caller should not wait for that */
     cede_wg_wait(&group->tasks, CEDE_FOREVER);
     discard(group);
 }
@@ -212,13 +253,16 @@ static unsigned *shield_depth(struct task *self)
 void cede_shield_begin(void)
 {
     struct task *self = task_current();
-    ++*shield_depth(self);
-    if (self) self->fiber->cancel = NULL;
+    if (++*shield_depth(self) > 1 || !self) return;
+    set_cancellation(self, NULL);
+    if (UNLIKELY(self->fiber->hook.serial)) cancel_hook_put_off(self);
 }
 
 void cede_shield_end(void)
 {
     struct task *self = task_current();
     if (!*shield_depth(self)) report_fatal("cede_shield_end: no cede_shield_begin matches it");
-    if (!--*shield_depth(self) && self && self->fiber->group) self->fiber->cancel = &self->fiber->group->cancel->head;
+    if (--*shield_depth(self) || !self || !self->fiber->group) return;
+    set_cancellation(self, &self->fiber->group->cancel->head);
+    if (UNLIKELY(self->fiber->hook.serial)) cancel_hook_arm(self);
 }

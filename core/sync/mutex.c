@@ -7,6 +7,7 @@
  * holder is not slowed by the rest. mutex.pml checks this. */
 #include "core/sync/mutex.h"
 
+#include "core/sched/lock_waiters.h"
 #include "core/sync/parking_lot.h"
 
 #define PASSED_OVER_MAX CEDE_MS
@@ -45,7 +46,10 @@ static unsigned arm(cede_mutex *mutex, int change)
 static bool try_take(cede_mutex *mutex)
 {
     unsigned free = 0;
-    return atomic_compare_exchange_strong_explicit(word(mutex), &free, 1, memory_order_acquire, memory_order_relaxed);
+    if (!atomic_compare_exchange_strong_explicit(word(mutex), &free, 1, memory_order_acquire, memory_order_relaxed))
+        return false;
+    cede_internal_note_locker(mutex);
+    return true;
 }
 
 /* Worth it only if the holder may be running, and the P has nothing better to do. */
@@ -93,8 +97,29 @@ static bool take_or_arm(cede_mutex *mutex)
     return true;
 }
 
-static void wait_with(struct parking_waiter *waiter, cede_mutex *mutex, struct task *self)
+struct mutex_waiter {
+    struct parking_waiter parked;
+    struct task *task; /* null for a plain thread */
+    struct lock_waiter for_sysmon;
+};
+
+static struct task *task_of(struct waiter *waiter)
 {
+    return CONTAINER_OF(waiter, struct mutex_waiter, parked.waiter)->task;
+}
+
+/* With the bucket locked. Of waiters in a row that are in one share, the first speaks for all. */
+static bool needs_help_of_sysmon(struct mutex_waiter *waiter, bool is_first)
+{
+    if (!waiter->task || !shares_are_used(&sched.shares)) return false;
+    struct task *before = is_first ? NULL : task_of(waiter->parked.waiter.previous);
+    return !before || task_share(before) != task_share(waiter->task);
+}
+
+static void wait_with(struct mutex_waiter *records, cede_mutex *mutex, struct task *self)
+{
+    struct parking_waiter *waiter = &records->parked;
+    records->task = self;
     uintptr_t key = parking_key(mutex, PARKING_MUTEX);
     struct parking_bucket *bucket = parking_bucket(key);
     int64_t since = os_now();
@@ -102,9 +127,13 @@ static void wait_with(struct parking_waiter *waiter, cede_mutex *mutex, struct t
     bool is_first = !parking_first(key);
     parking_push(key, waiter);
     while (!is_first || !take_or_arm(mutex)) {
+        bool needs_help = needs_help_of_sysmon(records, is_first);
         wait_init(&waiter->wait, self, WAIT_MUTEX, mutex, CEDE_FOREVER);
         lock_release(&bucket->lock);
-        if (wait_park(&waiter->wait, self) == WOKEN_AS_OWNER) return;
+        if (UNLIKELY(needs_help)) lock_waiter_add(&records->for_sysmon, self, mutex);
+        int result = wait_park(&waiter->wait, self);
+        if (UNLIKELY(needs_help)) lock_waiter_remove(&records->for_sysmon);
+        if (result == WOKEN_AS_OWNER) return;
         bool starving = os_now() - since > PASSED_OVER_MAX;
         lock_acquire(&bucket->lock, RANK_OBJECT);
         waiter->state = starving ? WAITER_STARVING : WAITER_PARKED;
@@ -116,7 +145,7 @@ static void wait_with(struct parking_waiter *waiter, cede_mutex *mutex, struct t
 
 static void wait_for(cede_mutex *mutex, struct task *self)
 {
-    struct parking_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
+    struct mutex_waiter on_stack, *waiter = records_place(self, &on_stack, sizeof on_stack);
     wait_with(waiter, mutex, self);
     records_release(waiter, &on_stack, sizeof on_stack);
 }
@@ -130,6 +159,7 @@ static NOINLINE void lock_contended(cede_mutex *mutex)
 
 void(cede_mutex_lock)(cede_mutex *mutex)
 {
+    STOP_POINT();
     runtime_checkpoint();
     if (UNLIKELY(!try_take(mutex))) lock_contended(mutex);
     order_acquire(word(mutex)); /* the key that TSan gives the atomics of the inline paths */
@@ -148,6 +178,9 @@ static NOINLINE void wake_first(cede_mutex *mutex, struct task *self)
         bool handed_over = first->state == WAITER_STARVING && try_take(mutex);
         first->state = WAITER_ON_ITS_WAY;
         wait = &first->wait;
+        struct task *woken = task_of(&first->waiter);
+        __atomic_store_n(handed_over ? &mutex->locker : &mutex->woken, woken ? task_stack_key(woken) : 0,
+                         __ATOMIC_RELAXED);
         if (handed_over) leave_queue(mutex, first);
         wait_claim(wait, handed_over ? WOKEN_AS_OWNER : WOKEN_TO_TRY);
     }

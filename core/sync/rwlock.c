@@ -229,6 +229,7 @@ ALWAYS_INLINE void follow_holders(cede_rwlock *lock, enum role role)
 
 void(cede_rwlock_rdlock)(cede_rwlock *lock)
 {
+    STOP_POINT();
     runtime_checkpoint();
     uint64_t state = load_acquire(*state_of(lock));
     bool is_biased = state ? state & READER_BIASED : bias_if_hot(lock, 0);
@@ -238,6 +239,7 @@ void(cede_rwlock_rdlock)(cede_rwlock *lock)
 
 void cede_rwlock_wrlock(cede_rwlock *lock)
 {
+    STOP_POINT();
     runtime_checkpoint();
     if (UNLIKELY(!try_take(lock, WRITER))) {
         /* One writer at a time waits in the parking lot. With more, the lock would only ever pass from sleeper to

@@ -191,6 +191,7 @@ static NOINLINE int run_one_in_order(cede_case *cases, size_t n, struct task *se
 
 int cede_select(cede_case *cases, size_t n, int64_t deadline)
 {
+    STOP_POINT();
     if (UNLIKELY(n > INT_MAX || (n && !cases))) return -EINVAL;
     for (size_t i = 0; i < n; i++)
         if (UNLIKELY(!is_valid(&cases[i]))) return -EINVAL;

@@ -29,11 +29,13 @@ static int sleep_not_at_all(void)
 
 int cede_sleep(int64_t ns)
 {
+    STOP_POINT();
     return ns > 0 ? sleep_until(cede_after(ns)) : sleep_not_at_all();
 }
 
 int cede_sleep_until(int64_t deadline)
 {
+    STOP_POINT();
     if (deadline <= CEDE_NOWAIT) return 0;
     return deadline_has_passed(deadline) ? sleep_not_at_all() : sleep_until(deadline);
 }

@@ -68,6 +68,7 @@ static int wait_for_zero(cede_wg *wg, struct task *self, int64_t deadline)
 
 int cede_wg_wait(cede_wg *wg, int64_t deadline)
 {
+    STOP_POINT();
     if (!wg) return -EINVAL;
     struct task *self = runtime_enter_until(deadline);
     int result = wait_for_zero(wg, self, deadline);

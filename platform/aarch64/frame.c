@@ -8,8 +8,11 @@
 
 #if defined(__aarch64__)
 
+#include <errno.h>
 #include <string.h>
 #include <ucontext.h>
+
+#include "platform/linux/blocking_calls.h"
 
 enum {
     FIRST_CALLEE_SAVED = 19,
@@ -90,6 +93,21 @@ bool frame_can_move(const void *context)
     const struct scalable_header *vectors = (void *)find_record(context, SVE_MAGIC);
     if (vectors->head.magic && (vectors->flags & FLAG_STREAMING)) return false;
     return find_record(context, MAGIC_MATRIX)->size <= sizeof(struct scalable_header);
+}
+
+void frame_cancel_system_call(void *context)
+{
+    enum { NUMBER = 8, SMALLEST_PAGE = 4096 };
+    const uint32_t svc = 0xd4000001;
+    mcontext_t *state = &((ucontext_t *)context)->uc_mcontext;
+    const uint32_t *next = (const uint32_t *)state->pc;
+    if (system_call_may_block((long)state->regs[NUMBER]) && *next == svc) {
+        state->pc += sizeof svc;
+        state->regs[0] = (uint64_t)-ECANCELED;
+    } else if (state->regs[0] == (uint64_t)-EINTR && state->regs[NUMBER] != SYS_futex &&
+               (state->pc % SMALLEST_PAGE || os_is_readable(state->pc - sizeof svc)) && next[-1] == svc) {
+        state->regs[0] = (uint64_t)-ECANCELED;
+    }
 }
 
 void frame_from_registers(void *context, uintptr_t pc, uintptr_t sp, uintptr_t frame_pointer)

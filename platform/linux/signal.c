@@ -14,6 +14,13 @@ signal_mask os_signals_set(signal_mask mask)
     return before;
 }
 
+signal_mask os_signals_get(void)
+{
+    signal_mask mask = 0;
+    SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof mask);
+    return mask;
+}
+
 void os_signals_drain(void)
 {
     SYSCALL(SYS_getpid); /* pending signals are delivered on the way out of any system call */

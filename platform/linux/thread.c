@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "platform/linux/syscall.h"
@@ -119,4 +120,12 @@ int os_cpu_count(void)
     SYSCALL(SYS_sched_getaffinity, SYSCALL(SYS_getpid), sizeof sets, sets);
     int count = CPU_COUNT_S(sizeof sets, sets);
     return count > 0 ? count : 1;
+}
+
+uint64_t os_read_word(uintptr_t address)
+{
+    uint64_t word = 0;
+    struct iovec to = {&word, sizeof word}, from = {(void *)address, sizeof word};
+    SYSCALL(SYS_process_vm_readv, os_thread_id(), &to, 1, &from, 1, 0);
+    return word;
 }

@@ -7,8 +7,13 @@
 
 #if defined(__x86_64__)
 
+#include <errno.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <ucontext.h>
+#include <unistd.h>
+
+#include "platform/linux/blocking_calls.h"
 
 enum {
     RED_ZONE = 128,
@@ -48,6 +53,40 @@ bool frame_can_move(const void *context)
     /* The kernel makes room for tiles thread by thread, at their first use. */
     const struct _fpx_sw_bytes *description = xsave_description(context);
     return !description || !(description->xstate_bv & FEATURE_AMX_TILES);
+}
+
+/* The syscall instruction leaves the address after it in rcx. */
+static bool has_made_call_ending_at(const greg_t *registers, greg_t end)
+{
+    return registers[REG_RCX] == end && *(const uint8_t *)(end - 2) == 0x0f && *(const uint8_t *)(end - 1) == 0x05;
+}
+
+/* The call's number has been overwritten, so its arguments must tell. glibc waits with a bit set, which gives it an
+ * absolute time; others wait through syscall(). Only poll has arguments that could be taken for these. */
+static int futex_command(const greg_t *registers)
+{
+    enum { LOWEST_ADDRESS = 1 << 16, SYSCALL_FUNCTION_SIZE = 128 };
+    int command = (int)registers[REG_RSI] & FUTEX_CMD_MASK;
+    if ((uintptr_t)registers[REG_RDI] < LOWEST_ADDRESS) return -1;
+    if (command == FUTEX_WAIT_BITSET && (uint32_t)registers[REG_R9] == FUTEX_BITSET_MATCH_ANY) return command;
+    return command == FUTEX_WAIT && (uintptr_t)registers[REG_RIP] - (uintptr_t)syscall < SYSCALL_FUNCTION_SIZE ? command
+                                                                                                               : -1;
+}
+
+void frame_cancel_system_call(void *context)
+{
+    enum { INSTRUCTION_SIZE = 2 };
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs, pc = registers[REG_RIP];
+    if (has_made_call_ending_at(registers, pc + INSTRUCTION_SIZE) && system_call_may_block(registers[REG_RAX])) {
+        registers[REG_RIP] += INSTRUCTION_SIZE;
+        registers[REG_RAX] = -ECANCELED;
+    } else if (has_made_call_ending_at(registers, pc) && registers[REG_RAX] == -EINTR) {
+        int command = futex_command(registers);
+        if (command < 0) registers[REG_RAX] = -ECANCELED;
+        if (command != FUTEX_WAIT_BITSET) return;
+        registers[REG_RIP] -= INSTRUCTION_SIZE; /* or sem_timedwait would pass the EINTR on */
+        registers[REG_RAX] = SYS_futex;
+    }
 }
 
 void frame_from_registers(void *context, uintptr_t pc, uintptr_t sp, uintptr_t frame_pointer)

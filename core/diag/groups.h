@@ -1,0 +1,21 @@
+/* The groups that reports show: those that have a name, a weight, a limit or a budget. */
+#pragma once
+
+#include "core/diag/output.h"
+#include "core/sched/cpu_group.h"
+
+struct group_snapshot {
+    uint64_t id, parent; /* the second is that of the nearest such group above it, or 0 */
+    char name[NAME_KEPT + 1];
+    uint32_t weight;
+    int64_t limit, budget, cpu_time, throttled_time;
+};
+
+/* Takes no lock. */
+void groups_visit(void (*visit)(const struct group_snapshot *group, void *arg), void *arg);
+
+/* The id of the nearest such group that the task's time is charged to, or 0. */
+uint64_t group_shown_for(uint32_t index);
+
+/* Writes a line for each, after the indent. */
+void groups_print(struct output *out, const char *indent);
