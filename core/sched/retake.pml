@@ -1,7 +1,7 @@
 /* Retaking a P: retake.c against enter.h, idle.c, preempt/giveway.c and the attach of dispatch.c.
  *
  * One M makes CALLS calls into the runtime, in which it may switch tasks, give way or begin a section. Two other
- * threads retake its P and give it either of two Ps, for ever. The claim: a task that is inside the runtime keeps its P,
+ * threads retake its P and give it either of two Ps, for ever. The claim: a task inside the runtime keeps its P,
  * and so does one that is in a section. The comparison with run_schedtick only refuses more often, so it is left out.
  *
  * A task that clears the flag under the lock saves a taker's work, but safety does not depend on it.
