@@ -132,8 +132,9 @@ static void tend(struct p *p, const struct sample *sample, struct tick *tick)
         offer_surplus_work(p, now);
         bool another_p_will_do = sched_spinners() || (p_count(P_IDLE) && m_can_be_had());
         if (another_p_will_do) return;
-        if (is_due(tick, retake_for_wakeup_at(p, now), now) && retake_for_wakeup(p)) return;
-        if (load_relaxed(p->m) == sample->m && is_due(tick, p->run.began + p->run.length, now)) end_run(p, sample);
+        /* In this order: a task that a wake-up displaces keeps its place until a request ends its slice. */
+        if (is_due(tick, p->run.began + p->run.length, now)) end_run(p, sample);
+        if (load_relaxed(p->m) == sample->m && is_due(tick, retake_for_wakeup_at(p, now), now)) retake_for_wakeup(p);
     }
 }
 

@@ -71,8 +71,8 @@ void compute_for(int64_t cpu_ns)
     for (int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID); cpu_ns > 0;) {
         for (volatile int i = 0; i < 10000; i++) continue;
         int64_t after = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        /* A step outside this range compared the clocks of two threads. */
-        if (after > before && after - before < CEDE_MS) cpu_ns -= after - before;
+        /* A step outside this range compared the clocks of two threads, or took in another task's run. */
+        if (after > before && after - before < 400 * CEDE_US) cpu_ns -= after - before;
         before = after;
     }
 }

@@ -336,7 +336,8 @@ struct task *policy_begin_slice(struct policy *policy, struct slice *slice, stru
     if (slice->lane == LANE_FRESH) return task;
     run->is_in_arrival_order = true;
     policy->lanes[slice->lane].slices++;
-    slice->chargeable = run->length + min64(policy->settings->tick / 2, run->length);
+    int64_t length = max64(run->length, slice->protected_until - now);
+    slice->chargeable = length + min64(policy->settings->tick / 2, length);
     /* It is paid for at once, or every P would see that the lane is owed a slice. */
     if (slice->is_guaranteed) policy->lanes[slice->lane].owed -= slice->chargeable;
     return task;
