@@ -173,6 +173,12 @@ void *os_remap(void *old, size_t old_size, size_t size);
 /* Address space that is backed page by page, as it is touched. */
 void *os_map_sparse(size_t size);
 
+/* Likewise, at a multiple of its size, which is a power of two and more than a page. */
+void *os_map_sparse_aligned(size_t size);
+
+/* Keeps the kernel from backing the range with huge pages, which would fill in those that were given back. */
+void os_forbid_huge_pages(void *start, size_t size);
+
 /* Replaces part of such a mapping by a new one, which frees its pages, guards and page tables. */
 void os_map_afresh(void *start, size_t size);
 

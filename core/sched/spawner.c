@@ -73,7 +73,8 @@ static void *spawner_main(void *unused)
         is_done &= report_write_posted();
         observers.do_chores();
         int64_t now = os_now();
-        chores_sleep(wakes, min64(fibers_trim(now), is_done ? CEDE_FOREVER : now + RETRY));
+        int64_t next_trim = min64(fibers_trim(now), tasks_trim(now));
+        chores_sleep(wakes, min64(next_trim, is_done ? CEDE_FOREVER : now + RETRY));
     }
     return unused;
 }

@@ -15,6 +15,9 @@ enum { TASK_BATCH = 128, ID_BATCH = 1024 };
 /* Calls `visit` for each descriptor in use, until it returns false; says whether it got through. Takes no lock. */
 bool tasks_visit(bool (*visit)(struct task *task, void *arg), void *arg);
 
+/* Gives back the pages of descriptors that nobody has needed for a while. Returns when to call again. Spawner only. */
+int64_t tasks_trim(int64_t now);
+
 bool task_cache_refill(struct task_cache *cache);
 void task_cache_overflow(struct task_cache *cache);
 void task_cache_take_ids(struct task_cache *cache);

@@ -3,14 +3,12 @@
 
 #include "core/stack/fiber_pool.h"
 #include "core/base/blocks.h"
-#include "core/base/chores.h"
 #include "core/base/lock.h"
+#include "core/base/trimmer.h"
 #include "core/stack/guard.h"
 #include "core/stack/pack.h"
 #include "core/stack/readers.h"
 #include "core/stack/sanitized_fiber.h"
-
-#define TRIM_PERIOD (500 * CEDE_MS)
 
 enum { TRIMMED_AT_ONCE = 64 };
 
@@ -24,7 +22,7 @@ void (*fiber_entry)(void *fiber);
 
 static struct lock lock;
 static struct fiber_pool pools[STACK_CLASSES];
-static atomic_bool trimmer_called;
+static struct trimmer trimmer;
 
 /* Null, with the stack given back, when out of memory. */
 static struct fiber *fiber_new(struct stack stack, uint8_t stack_class)
@@ -97,18 +95,13 @@ static void warm_push(struct fiber *fiber)
     pool->warm_count++;
 }
 
-static void call_trimmer(void)
-{
-    if (!load_relaxed(trimmer_called) && !atomic_exchange(&trimmer_called, true)) chores_wake();
-}
-
 void fiber_pool(struct fiber *fiber)
 {
     if (sanitizers) sanitizers_renew_fiber(fiber);
     lock_acquire(&lock, RANK_POOL);
     warm_push(fiber);
     lock_release(&lock);
-    call_trimmer();
+    trimmer_call(&trimmer);
 }
 
 void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
@@ -125,7 +118,7 @@ void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
         warm_push(surplus);
     }
     lock_release(&lock);
-    call_trimmer();
+    trimmer_call(&trimmer);
 }
 
 /* Discards a few unneeded fibers, and says whether there may be more. */
@@ -145,31 +138,31 @@ static bool trim_some(struct fiber_pool *pool)
     return true;
 }
 
-static int64_t trim(int64_t now)
+static bool trim_any_pool(void)
 {
-    static int64_t period_end;
-    if (now < period_end) return period_end;
-    if (!atomic_load(&trimmer_called)) return CEDE_FOREVER;
     for (int i = 0; i < STACK_CLASSES; i++)
-        if (trim_some(&pools[i])) return now; /* the spawner has threads to see to in between */
+        if (trim_some(&pools[i])) return true;
+    return false;
+}
 
-    atomic_store(&trimmer_called, false);
+static bool begin_period(void)
+{
+    bool any_is_warm = false;
     for (int i = 0; i < STACK_CLASSES; i++) {
         stacks_unmap_cold((uint8_t)i);
         lock_acquire(&lock, RANK_POOL);
         pools[i].unneeded = pools[i].warm_count;
-        if (pools[i].warm) atomic_store(&trimmer_called, true);
+        if (pools[i].warm) any_is_warm = true;
         lock_release(&lock);
     }
-    if (!atomic_load(&trimmer_called)) return CEDE_FOREVER;
-    period_end = now + TRIM_PERIOD;
-    return period_end;
+    return any_is_warm;
 }
 
 int64_t fibers_trim(int64_t now)
 {
     if (!stacks_try_exclude_readers()) return now + TRIM_PERIOD;
-    int64_t next = min64(pack_some(now), trim(now));
+    int64_t next = min64(pack_some(now), trimmer_run(&trimmer, now, trim_any_pool, begin_period));
+    next = min64(next, blocks_trim(now)); /* packable fibers and their copies are blocks */
     stacks_admit_readers();
     return next;
 }

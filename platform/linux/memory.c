@@ -39,23 +39,39 @@ void *os_remap(void *old, size_t old_size, size_t size)
     return old ? mapping_or_null(SYSCALL(SYS_mremap, old, old_size, size, MREMAP_MAYMOVE)) : map(size, 0);
 }
 
+void os_forbid_huge_pages(void *start, size_t size)
+{
+    SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+}
+
 void *os_map_sparse(size_t size)
 {
     void *start = map(size, MAP_NORESERVE | MAP_STACK);
-    if (start) SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+    if (start) os_forbid_huge_pages(start, size);
     return start;
+}
+
+void *os_map_sparse_aligned(size_t size)
+{
+    size_t slack = size - os_page_size();
+    char *mapped = os_map_sparse(size + slack);
+    if (!mapped) return NULL;
+    size_t below = -(uintptr_t)mapped & (size - 1);
+    if (below) os_unmap(mapped, below);
+    if (below < slack) os_unmap(mapped + below + size, slack - below);
+    return mapped + below;
 }
 
 void os_map_afresh(void *start, size_t size)
 {
     SYSCALL(SYS_mmap, start, size, PROT_READ | PROT_WRITE, AFRESH, -1, 0);
-    SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+    os_forbid_huge_pages(start, size);
 }
 
 void os_map_afresh_in_view(void *start, size_t size)
 {
     (void)mmap(start, size, PROT_READ | PROT_WRITE, AFRESH, -1, 0);
-    SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+    os_forbid_huge_pages(start, size);
 }
 
 void os_unmap(void *start, size_t size)
