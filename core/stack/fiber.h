@@ -52,7 +52,9 @@ struct fiber {
     size_t packed_size;
     struct fiber *next_offered;
     atomic_bool offered;
-    bool abandoned; /* its stack has gone while it was offered */
+    bool abandoned;          /* its stack has gone while it was offered */
+    bool is_held_for_good;   /* a hold could not be recorded */
+    struct pack_hold *holds; /* only the task touches these two */
 
     struct sanitizer_context sanitizer;
 };

@@ -16,6 +16,11 @@
 
 enum { PACKED_AT_ONCE = 128 };
 
+struct pack_hold {
+    const _Atomic int64_t *word;
+    struct pack_hold *next;
+};
+
 static struct lock lock;
 static struct fiber *_Atomic offers; /* newest first */
 static struct fiber *round_left;     /* those that the packer has taken, and not yet seen to */
@@ -29,14 +34,50 @@ static void add_offer(struct fiber *fiber)
     if (!before) chores_wake();
 }
 
+/* Takes the hold that *link points to out of its list. */
+static void drop_hold(struct pack_hold **link)
+{
+    struct pack_hold *hold = *link;
+    *link = hold->next;
+    block_free(hold, sizeof *hold);
+}
+
+void pack_hold_until_zero(struct fiber *fiber, const _Atomic int64_t *word)
+{
+    if (!span_holds(fiber_stack(fiber), (uintptr_t)word)) return;
+    for (struct pack_hold *hold = fiber->holds; hold; hold = hold->next)
+        if (hold->word == word) return;
+    struct pack_hold *hold = block_alloc(sizeof *hold);
+    if (!hold) {
+        fiber->is_held_for_good = true;
+        return;
+    }
+    *hold = (struct pack_hold){word, fiber->holds};
+    fiber->holds = hold;
+}
+
+void pack_review_holds(struct fiber *fiber)
+{
+    for (struct pack_hold **link = &fiber->holds; *link;) {
+        bool frame_has_gone = (uintptr_t)(*link)->word < (uintptr_t)__builtin_frame_address(0);
+        if (frame_has_gone || !load_acquire(*(*link)->word))
+            drop_hold(link);
+        else
+            link = &(*link)->next;
+    }
+}
+
 void pack_offer(struct fiber *fiber)
 {
+    pack_review_holds(fiber);
+    if (fiber->holds || fiber->is_held_for_good) return;
     atomic_store(&fiber->packable_since, load_relaxed(coarse_now));
     if (!atomic_load(&fiber->offered)) add_offer(fiber);
 }
 
 void pack_free_fiber(struct fiber *fiber)
 {
+    while (fiber->holds) drop_hold(&fiber->holds);
     fiber->abandoned = load_relaxed(fiber->offered);
     if (!fiber->abandoned) block_free(fiber, sizeof *fiber);
 }

@@ -3,6 +3,13 @@
 
 #include "core/stack/stack.h"
 
+/* By a packable task, inside the runtime: others will write to this word. If it lies on the task's stack, the task is
+ * not packed until it has found the word zero, as it parks or in pack_review_holds. */
+void pack_hold_until_zero(struct fiber *fiber, const _Atomic int64_t *word);
+
+/* By the task, inside the runtime, before such a word's memory is used for something else. */
+void pack_review_holds(struct fiber *fiber);
+
 /* By a task that is about to park. */
 void pack_offer(struct fiber *fiber);
 

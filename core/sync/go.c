@@ -32,6 +32,7 @@ ALWAYS_INLINE int start(struct task_spec spec)
     struct task *task = task_new(&p->tasks, spec);
     if (LIKELY(task)) {
         if (spec.wg) atomic_fetch_add(wg_state(spec.wg), WG_ONE);
+        wg_keep_in_place(spec.wg, self);
         task_spawn(p, task);
     }
     runtime_leave(self);

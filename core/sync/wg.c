@@ -27,6 +27,10 @@ ALWAYS_INLINE void add(cede_wg *wg, int64_t n, const char *call)
 void cede_wg_add(cede_wg *wg, int n)
 {
     add(wg, n, "cede_wg_add");
+    struct task *self = task_current();
+    if (n <= 0 || !self || LIKELY(!task_is_packable(self))) return;
+    wg_keep_in_place(wg, runtime_enter(false));
+    runtime_leave(self);
 }
 
 void cede_wg_done(cede_wg *wg)
@@ -71,6 +75,7 @@ int cede_wg_wait(cede_wg *wg, int64_t deadline)
     if (!wg) return -EINVAL;
     struct task *self = runtime_enter_until(deadline);
     int result = wait_for_zero(wg, self, deadline);
+    if (self && UNLIKELY(task_is_packable(self))) pack_review_holds(self->fiber);
     runtime_leave(self);
     if (!result) order_acquire(wg);
     return result;

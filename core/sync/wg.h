@@ -4,6 +4,7 @@
  * is taken under the bucket's lock, so it wakes exactly the waiters that came before it. */
 #pragma once
 
+#include "core/stack/pack.h"
 #include "core/sync/parking_lot.h"
 
 enum { WG_HAS_WAITERS = 1, WG_ONE = 2 };
@@ -23,6 +24,13 @@ static inline bool wg_try_add(cede_wg *wg, int64_t n, const char *call)
         if (UNLIKELY(next == WG_HAS_WAITERS)) return false;
     } while (!atomic_compare_exchange_weak(wg_state(wg), &state, next));
     return true;
+}
+
+/* Inside the runtime, by a task that adds to the count of `wg`, which may be null. Others will take from it, so a stack
+ * that holds it must stay in place. */
+static inline void wg_keep_in_place(cede_wg *wg, struct task *self)
+{
+    if (UNLIKELY(task_is_packable(self)) && wg) pack_hold_until_zero(self->fiber, wg_state(wg));
 }
 
 /* Inside the runtime. */

@@ -207,6 +207,54 @@ TEST(a_task_that_waits_on_an_object_in_its_own_stack_is_left_alone, .procs = 1, 
     join_tasks(&tasks);
 }
 
+static const cede_opts packable = {.packable = true};
+
+static void receive_and_be_done(void *wg)
+{
+    receive_once(world.down);
+    cede_wg_done(wg);
+}
+
+static __attribute__((noinline)) void count_children_on_own_stack(bool by_hand)
+{
+    cede_wg lasting = {0}, brief = {0};
+    if (by_hand) cede_wg_add(&lasting, 1);
+    assert_int_equal(by_hand ? cede_go_with(receive_and_be_done, &lasting, &packable)
+                             : cede_wg_go_with(&lasting, receive_once, world.down, &packable),
+                     0);
+    assert_int_equal(cede_wg_go_with(&brief, return_at_once, NULL, &packable), 0);
+    join_tasks(&brief);
+    receive_once(world.up);
+    join_tasks(&lasting);
+}
+
+static void count_children_and_wait_again(void *by_hand)
+{
+    count_children_on_own_stack(by_hand);
+    receive_once(world.never);
+}
+
+TEST(a_task_that_counts_others_on_its_own_stack_is_packed_only_after_they_end, .procs = 1, .env = "CEDE_SLICE=1h")
+{
+    for (uintptr_t by_hand = 0; by_hand < 2; by_hand++) {
+        cede_chan **chans[] = {&world.down, &world.up, &world.never};
+        for (size_t i = 0; i < COUNT_OF(chans); i++) *chans[i] = cede_chan_new(0, 0);
+        world.waiting = 0;
+        cede_wg tasks = {0};
+        assert_int_equal(cede_wg_go_with(&tasks, count_children_and_wait_again, (void *)by_hand, &packable), 0);
+        EVENTUALLY(world.waiting == 2);
+        cede_sleep(CEDE_SEC); /* four times what packing takes */
+        EVENTUALLY(read_stats().stacks == 1);
+        cede_chan_close(world.down);
+        EVENTUALLY(read_stats().tasks == 1);
+        cede_chan_close(world.up);
+        EVENTUALLY(world.waiting == 3);
+        EVENTUALLY(read_stats().stacks == 0);
+        cede_chan_close(world.never);
+        join_tasks(&tasks);
+    }
+}
+
 static __attribute__((noinline)) int recurse(volatile char *above, int depth)
 {
     volatile char frame[1024] = {*above};
