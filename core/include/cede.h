@@ -3,6 +3,7 @@
  * Rules for every call:
  *  - Failure is a negative errno value. No call reports through errno or changes it.
  *  - Time is int64_t nanoseconds on CLOCK_MONOTONIC. A call that waits takes one absolute deadline, last.
+ *    A duration in its place has long passed; the first one that takes effect gets a line on stderr.
  *  - There is no init call: the runtime starts with the first task.
  *  - Every call also works from a plain thread, which then waits as a thread does. None is async-signal-safe.
  *  - A task may come back on another thread from a call marked "Waits". errno, the floating-point modes and a C++

@@ -1,5 +1,6 @@
 #include "core/io/backoff.h"
 
+#include "core/base/deadline.h"
 #include "platform/file.h"
 
 #define PAUSE_FIRST (50 * CEDE_US)
@@ -10,7 +11,7 @@ enum { TURNS = 1024 };
 int back_off(int fd, int64_t *pause, int64_t deadline)
 {
     int64_t now = os_now();
-    if (now >= deadline) return -ETIMEDOUT;
+    if (deadline_has_passed_at(deadline, now)) return -ETIMEDOUT;
     *pause = min64(max64(2 * *pause, PAUSE_FIRST), PAUSE_MAX);
     int result = cede_poll(&(struct pollfd){.fd = fd}, 1, min64(now + *pause, deadline));
     return result >= 0 || result == -ETIMEDOUT ? 0 : result;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/base.h"
+#include "core/base/deadline.h"
 
 /* Each look-up holds a thread. Without a limit, a silent name server would leave none for other tasks. */
 enum { LOOKUPS_MAX = 128 };
@@ -119,7 +119,7 @@ static int start_asking(const struct target *target, int family, cede_chan *repl
 
 int lookup(const struct target *target, int family, struct addresses **found, int64_t deadline)
 {
-    if (deadline <= cede_now()) return -ETIMEDOUT;
+    if (deadline_has_passed(deadline)) return -ETIMEDOUT;
     int error = take_place(deadline);
     if (error) return error;
     cede_chan *reply = cede_chan_new(sizeof(struct answer), 0);

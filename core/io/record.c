@@ -257,7 +257,7 @@ static int park(struct fd_watch *watches, size_t count, bool trusting, int64_t d
 int fd_watch_wait(struct fd_watch *watches, size_t count, bool *trusting, int64_t deadline)
 {
     int64_t now = deadline > CEDE_NOWAIT ? os_now() : deadline;
-    if (now >= deadline) return -ETIMEDOUT;
+    if (deadline_has_passed_at(deadline, now)) return -ETIMEDOUT;
     int error = runtime_start();
     if (error) return error;
     bool may_trust = *trusting;

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "core/base/blocks.h"
+#include "core/base/deadline.h"
 #include "core/sched/enter.h"
 #include "core/sched/ready.h"
 #include "core/sched/switch.h"
@@ -60,11 +61,6 @@ struct wait {
     struct wait *next_to_wake;
     struct waiter for_cancellation;
 };
-
-static inline bool deadline_has_passed(int64_t deadline)
-{
-    return deadline != CEDE_FOREVER && (deadline <= CEDE_NOWAIT || deadline <= os_now());
-}
 
 /* Where a wait's records go, and whatever else others will reach through them: off the stack for a packable task, which
  * is packed only if its `struct wait` lies there. Otherwise at `on_stack`, which may be null. */

@@ -42,6 +42,7 @@ static cede_chan *timer_new(int64_t deadline, int64_t period)
 
 cede_chan *cede_timer_new(int64_t deadline)
 {
+    deadline_check(deadline);
     return timer_new(deadline, 0);
 }
 
@@ -53,6 +54,7 @@ cede_chan *cede_ticker_new(int64_t period)
 int cede_timer_reset(cede_chan *chan, int64_t deadline)
 {
     if (!chan || !chan->is_timer) return -EINVAL;
+    deadline_check(deadline);
     struct task *self = runtime_enter(false);
     struct call_timer *call = &timer_of(chan)->call;
     call_timer_set(call, CEDE_FOREVER);
