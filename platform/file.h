@@ -21,11 +21,24 @@ ssize_t os_file_transfer(int fd, const struct transfer *transfer, bool may_block
 
 struct file_facts {
     uint64_t identity; /* the inode */
-    bool is_storage;   /* a regular file, a directory or a block device: always "ready", and yet it may block */
+    uint64_t file_system;
+    bool is_storage; /* a regular file, directory, block device or /dev/zero: always "ready", yet it may block */
     bool is_pipe;
+    bool is_device; /* a character device */
 };
 
 int os_file_facts(int fd, struct file_facts *facts);
+
+bool os_file_is_terminal(int fd);
+
+/* As F_GETFL. */
+int os_file_flags(int fd);
+
+/* Whether a pipe is a FIFO. For one that is not, it seldom makes a system call. */
+bool os_pipe_is_named(int fd, const struct file_facts *facts);
+
+/* Reads from a pipe that is open only for reading, and never blocks, whatever its flags. */
+ssize_t os_pipe_read_now(int fd, const struct transfer *transfer);
 
 /* poll, without waiting. */
 int os_poll_now(struct pollfd *fds, size_t count);

@@ -30,9 +30,8 @@ int os_socket_connect(int fd, const struct address *address);
 /* Blocks if the listener is a blocking one. */
 int os_socket_accept(int fd, struct address *peer);
 
-/* Each gives 1, 0 or an error. */
-int os_socket_blocks(int fd);
-int os_socket_listens(int fd);
+/* A socket-level option that is never negative, such as SO_TYPE. */
+int os_socket_get(int fd, int option);
 
 int os_socket_local_address(int fd, struct address *address);
 int os_socket_peer_address(int fd, struct address *address);

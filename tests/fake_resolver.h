@@ -1,7 +1,8 @@
 /* The tests' own getaddrinfo, so that no query leaves the process. It knows "localhost", and these:
  *   NAME.test       the addresses last given to resolver_answer
  *   silent.test     EAI_AGAIN
- *   slow.test       as NAME.test, but it blocks its thread until resolver_release
+ *   slow*.test      as NAME.test, but it blocks its thread until resolver_release
+ *   system.test     what the C library finds for "localhost"; for use in a private network
  * Any other name has no address. */
 #pragma once
 

@@ -406,9 +406,10 @@ CEDE_API void cede_shield_begin(void);
 CEDE_API void cede_shield_end(void);
 
 /* ---- File descriptors ----
- * These calls take any fd, blocking or not, and never change its flags. Only the task waits, unless the fd cannot be
- * polled, as a regular file cannot: then its thread blocks, past any deadline, and other tasks get the P. Writes raise
- * no SIGPIPE. Besides the errors named, each gives those of its system call. */
+ * These calls take any fd, blocking or not, never change its flags, and act as the system call does on a blocking one.
+ * Only the task waits, unless the fd cannot be polled, as a regular file cannot: then its thread blocks, past any
+ * deadline, and other tasks get the P. The deadline stands in for the fd's own time-outs, such as SO_RCVTIMEO. Writes
+ * raise no SIGPIPE. Besides the errors named, each gives those of its system call. */
 
 /* Waits until it can read something, and reads up to n bytes. Returns how many, 0 at end of file, or -ETIMEDOUT.
  * Cancellable. */
@@ -418,11 +419,11 @@ CEDE_API ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline);
  * end of file. Cancellable. */
 CEDE_API ssize_t cede_read_full(int fd, void *buf, size_t n, int64_t deadline);
 
-/* Waits until it has written n bytes. Returns n; fewer only if cut short, and then the next call says why.
- * Cancellable. */
+/* Waits until it has written n bytes. Returns n; fewer only if cut short, and then the next call says why. No other
+ * cede call's bytes come between them on this fd: writers to a stream go one at a time, in order. Cancellable. */
 CEDE_API ssize_t cede_write(int fd, const void *buf, size_t n, int64_t deadline);
 
-/* As cede_write, from `count` buffers in turn. Waits. Cancellable. */
+/* As cede_write, from `count` buffers, which make one message however many they are. Waits. Cancellable. */
 CEDE_API ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t deadline);
 
 /* Waits for any of `events`, such as POLLIN and POLLOUT. Returns those that are ready now, as poll does, with POLLERR
@@ -444,34 +445,38 @@ CEDE_API int cede_close(int fd);
  * Anything else is -EINVAL, and a zone that names no interface -ENODEV. The fds are ordinary ones, non-blocking and
  * close-on-exec; TCP's have TCP_NODELAY. */
 
-/* Errors of name look-up, beyond any errno value: the name has no address; or there was no answer. */
+/* Errors of name look-up, beyond any errno value: the name has no address; or there was no answer. A look-up
+ * that lacks an fd or memory gives -EMFILE, -ENFILE or -ENOMEM. */
 #define CEDE_ENOHOST 5001
 #define CEDE_ELOOKUP 5002
 
 /* Room for any address as text, with its terminating zero. */
 #define CEDE_ADDRESS_MAX 128
 
-/* Binds a socket, and listens if the network has connections. Port 0 picks a free one. Waits, and is cancellable, only
- * to look up a name. Returns the fd. */
+/* Binds a socket, and listens if the network has connections. Port 0 picks a free one. Returns the fd. To look up a
+ * name it blocks its thread, for as long as the resolver takes and whether or not the task is cancelled. */
 CEDE_API int cede_listen(const char *network, const char *address);
 
-/* Waits for a connection to the address, trying each that a name has. Returns the fd, or -ETIMEDOUT. Cancellable. */
+/* Waits for a connection to the address. A TCP dial tries each that a name has, the next alongside after 250 ms.
+ * Returns the fd, or -ETIMEDOUT. Cancellable. */
 CEDE_API int cede_dial(const char *network, const char *address, int64_t deadline);
 
 /* Waits for a connection. Returns its fd; -ETIMEDOUT; at the fd limit, -EMFILE or -ENFILE. Cancellable. */
 CEDE_API int cede_accept(int fd, int64_t deadline);
 
-/* Waits for a message, as recvmsg does. Returns its length, or -ETIMEDOUT. Cancellable. */
+/* Waits for a message, as recvmsg does. Returns its length, or -ETIMEDOUT. MSG_WAITALL acts as cede_read_full, but
+ * stops at ancillary data. MSG_ERRQUEUE and MSG_OOB never wait, and may give -EAGAIN. Cancellable. */
 CEDE_API ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline);
 
-/* Waits to send a message, as one sendmsg does. Returns the bytes sent, or -ETIMEDOUT. Cancellable. */
+/* Waits until it has sent the message, whole as cede_write does, with any ancillary data on its first bytes. Returns
+ * the bytes sent, or -ETIMEDOUT. Cancellable. */
 CEDE_API ssize_t cede_sendmsg(int fd, const struct msghdr *message, int flags, int64_t deadline);
 
-/* Waits for a datagram, and writes its sender as text to `from`, unless that is null. Returns its length, cut to n.
- * Cancellable. */
+/* Waits for a datagram, and writes its sender as text to `from`, unless that is null. Returns its length, cut to n,
+ * or -ETIMEDOUT. Cancellable. */
 CEDE_API ssize_t cede_read_from(int fd, void *buf, size_t n, char from[CEDE_ADDRESS_MAX], int64_t deadline);
 
-/* Waits to send a datagram to the address. Returns n. Cancellable. */
+/* Waits to send a datagram to the address. Returns n, or -ETIMEDOUT. Cancellable. */
 CEDE_API ssize_t cede_write_to(int fd, const void *buf, size_t n, const char *to, int64_t deadline);
 
 /* Writes the socket's own address as text, in the form that cede_dial takes. Returns 0. */

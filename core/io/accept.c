@@ -1,8 +1,10 @@
 /* accept has no flag that keeps one call from blocking, and a listener's own flags are not ours to change. They are
  * read on every call, since a plain close may have given the number to another listener. */
+#include <fcntl.h>
 #include <netinet/tcp.h>
 
 #include "core/io/backoff.h"
+#include "platform/file.h"
 #include "platform/net.h"
 
 static ssize_t try_to_accept(int listener, void *unused)
@@ -25,9 +27,10 @@ static ssize_t try_blocking_listener(int listener, void *unused)
 int cede_accept(int fd, int64_t deadline)
 {
     struct fd_ref listener = fd_ref(fd);
-    int blocks = os_socket_blocks(fd);
-    if (blocks <= 0) return blocks ? blocks : (int)fd_retry(listener, POLLIN, try_to_accept, NULL, deadline);
-    int listens = os_socket_listens(fd); /* or the mistake would show only when the fd had input */
+    int flags = os_file_flags(fd);
+    if (flags < 0) return flags;
+    if (flags & O_NONBLOCK) return (int)fd_retry(listener, POLLIN, try_to_accept, NULL, deadline);
+    int listens = os_socket_get(fd, SO_ACCEPTCONN); /* or the mistake would show only when the fd had input */
     if (listens <= 0) return listens ? listens : -EINVAL;
     return (int)fd_retry_with_pauses(listener, POLLIN, try_blocking_listener, NULL, deadline);
 }

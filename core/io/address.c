@@ -49,6 +49,25 @@ void address_unmap(struct address *address)
     *address = plain;
 }
 
+/* ---- Lists of addresses ---- */
+
+void address_move_up(struct address *each, size_t from, size_t to)
+{
+    struct address address = each[from];
+    memmove(&each[to + 1], &each[to], (from - to) * sizeof address);
+    each[to] = address;
+}
+
+bool address_is_out_of_reach(int error)
+{
+    return error == -EAFNOSUPPORT || error == -EADDRNOTAVAIL || error == -ENETUNREACH;
+}
+
+int address_telling_error(int so_far, int further)
+{
+    return !so_far || address_is_out_of_reach(so_far) ? further : so_far;
+}
+
 /* ---- Parsing ---- */
 
 static const struct known_network {

@@ -41,3 +41,12 @@ bool address_is_v6_wildcard(const struct address *address);
 
 /* Turns an IPv4-mapped address into the IPv4 address that it stands for, and leaves any other alone. */
 void address_unmap(struct address *address);
+
+/* Moves an address of a list to an earlier place. The others keep their order. */
+void address_move_up(struct address *each, size_t from, size_t to);
+
+/* Whether the error means that this machine has no way to the address, as to any IPv6 one on a host without IPv6. */
+bool address_is_out_of_reach(int error);
+
+/* Which to report, of the error so far, if any, and that of a further address. */
+int address_telling_error(int so_far, int further);

@@ -9,8 +9,7 @@
 
 enum { WATCHES_ON_STACK = 4 };
 
-/* Returns -ECANCELED or 0. */
-static int yield_point(int64_t deadline)
+int fd_yield_point(int64_t deadline)
 {
     if (deadline > CEDE_NOWAIT) runtime_checkpoint();
     return is_canceled(task_current(), deadline) ? -ECANCELED : 0;
@@ -20,13 +19,14 @@ ssize_t fd_retry(struct fd_ref ref, int events, fd_attempt *attempt, void *conte
 {
     struct fd_watch watch;
     int error = fd_watch_init(&watch, ref, events);
-    for (bool trusting = true; !error && !(error = yield_point(deadline)) && !(error = fd_watch_begin_try(&watch));) {
+    for (bool trusting = true;
+         !error && !(error = fd_yield_point(deadline)) && !(error = fd_watch_begin_try(&watch));) {
         ssize_t result = attempt(ref.fd, context);
         fd_watch_end_try(&watch);
-        if (result == -EAGAIN)
-            error = fd_watch_wait(&watch, 1, &trusting, deadline);
-        else if (result != -EINTR)
-            return result;
+        if (result == -EINTR) continue;
+        if (result != -EAGAIN) return result;
+        if (events == POLLOUT) store_relaxed(watch.record->write_is_long, true);
+        error = fd_watch_wait(&watch, 1, &trusting, deadline);
     }
     return error;
 }
@@ -50,7 +50,8 @@ static int poll_with(struct pollfd *fds, size_t n, struct fd_watch *watches, int
     int result = 0;
     for (size_t i = 0; i < n && !result; i++)
         if (fds[i].fd >= 0) result = fd_watch_init(&watches[count++], fd_ref(fds[i].fd), (unsigned short)fds[i].events);
-    for (bool trusting = true; !result && !(result = yield_point(deadline));) {
+    for (size_t i = 0; i < count; i++) watches[i].takes_any_file = true;
+    for (bool trusting = true; !result && !(result = fd_yield_point(deadline));) {
         result = poll_once(fds, n, watches, count);
         if (!result) result = fd_watch_wait(watches, count, &trusting, deadline);
     }

@@ -13,6 +13,9 @@ struct fd_ref {
 
 struct fd_ref fd_ref(int fd);
 
+/* Gives way if the task has been asked to, unless the call may not wait. Returns -ECANCELED or 0. */
+int fd_yield_point(int64_t deadline);
+
 /* One try at a call that does not block. Gives its result, -EAGAIN if it must wait for the fd, or another error. */
 typedef ssize_t fd_attempt(int fd, void *context);
 

@@ -143,6 +143,7 @@ int cede_close(int fd)
         if (use & FD_CLOSING) return -EBADF;
     while (!atomic_compare_exchange_weak(&record->use, &use, use + FD_GENERATION + FD_CLOSING + 1));
     forget_hints(record);
+    store_relaxed(record->write_is_long, false);                 /* that write is about to end */
     if (wake_to_retry(record)) os_poller_forget(netpoll_fd, fd); /* a dup would keep the registration alive */
     return leave(record, fd);
 }
@@ -230,6 +231,7 @@ static int join(struct fd_watch *watch, struct wait *wait, bool trusting)
     lock_acquire(&record->lock, RANK_OBJECT);
     int result = is_closed(watch, load_relaxed(record->use)) || edges_for(record, watch->events) != watch->edges;
     if (!result && !(trusting && is_watched(record, watch->events))) result = register_with_poller(watch);
+    if (result == -EPERM && watch->takes_any_file) result = 0;
     if (!result) waiters_push(&record->waiters, &watch->waiter);
     lock_release(&record->lock);
     return result;

@@ -19,7 +19,9 @@ enum direction { FD_READING, FD_WRITING };
 struct fd_record {
     _Atomic uint64_t use; /* a generation in the high half; FD_CLOSING; the count of users */
     struct lock lock;
-    atomic_uint edges[2]; /* by direction */
+    atomic_uint edges[2];      /* by direction */
+    atomic_uchar write_lock;   /* see write_lock.h */
+    atomic_bool write_is_long; /* its holder has needed more than one try */
     struct waiter *waiters;
 
     /* A plain close leaves all of these stale, so each is only a hint. */
@@ -40,7 +42,8 @@ struct fd_watch {
     struct fd_record *record;
     int fd, events;
     uint32_t generation;
-    unsigned edges; /* as noted before the try */
+    unsigned edges;      /* as noted before the try */
+    bool takes_any_file; /* as poll does: one that cannot be polled just never has an edge */
 };
 
 /* For fd >= 0. Null when out of memory. */
@@ -58,5 +61,5 @@ int fd_watch_begin_try(struct fd_watch *watch);
 void fd_watch_end_try(struct fd_watch *watch);
 
 /* Waits for an edge on any of the fds, or for the moment at which stale hints must be checked. 0 means: try again.
- * *trusting is true before a call's first wait. -EPERM if an fd cannot be polled. */
+ * *trusting is true before a call's first wait. -EPERM if an fd cannot be polled, unless its watch takes any file. */
 int fd_watch_wait(struct fd_watch *watches, size_t count, bool *trusting, int64_t deadline);

@@ -1,13 +1,10 @@
 #include "core/io/resolve.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/base/base.h"
+#include "core/io/connect.h"
 #include "core/io/lookup.h"
-
-/* Less time than this would not do for a distant host, so later addresses go without instead. */
-#define SHARE_LEAST (300 * CEDE_MS)
 
 struct search {
     int family;
@@ -17,31 +14,14 @@ struct search {
     int64_t deadline;
 };
 
-/* Whether this machine has no way to the address, as to any IPv6 address on a host without IPv6. */
-static bool is_out_of_reach(ssize_t error)
+static ssize_t try_each(const struct search *search, struct address *each, size_t count)
 {
-    return error == -EAFNOSUPPORT || error == -EADDRNOTAVAIL || error == -ENETUNREACH;
-}
-
-/* The deadline for the first of `count` addresses. */
-static int64_t share_of(const struct search *search, size_t count)
-{
-    int64_t deadline = search->deadline;
-    if (count == 1 || search->purpose != TO_CONNECT || deadline == CEDE_FOREVER) return deadline;
-    int64_t now = os_now(), left = max64(deadline, now) - now;
-    return min64(deadline, now + max64(left / (int64_t)count, SHARE_LEAST));
-}
-
-static ssize_t try_each(const struct search *search, const struct address *each, size_t count)
-{
-    ssize_t error = 0;
+    if (search->purpose == TO_CONNECT) return connect_to_any(each, count, search->deadline);
+    int error = 0;
     for (size_t i = 0; i < count; i++) {
-        int64_t share = share_of(search, count - i);
-        ssize_t result = search->use(&each[i], search->context, share);
-        if (result >= 0 || result == -ECANCELED) return result;
-        if (result == -ETIMEDOUT && share == search->deadline && os_now() >= share) return result;
-        if (!error || is_out_of_reach(error)) error = result;
-        if (search->purpose != TO_CONNECT && !is_out_of_reach(result)) break;
+        ssize_t result = search->use(&each[i], search->context, search->deadline);
+        if (result >= 0 || !address_is_out_of_reach((int)result)) return result;
+        error = (int)result;
     }
     return error;
 }
@@ -59,12 +39,8 @@ static ssize_t try_this_host(const struct search *search, int first_family, uint
 /* Where only one address gets used, both ends must pick the same, and every client can reach an IPv4 one. */
 static void put_v4_first(struct addresses *found)
 {
-    for (size_t i = 0, placed = 0; i < found->count; i++) {
-        struct address address = found->each[i];
-        if (address.any.sa_family != AF_INET) continue;
-        memmove(&found->each[placed + 1], &found->each[placed], (i - placed) * sizeof address);
-        found->each[placed++] = address;
-    }
+    for (size_t i = 0, placed = 0; i < found->count; i++)
+        if (found->each[i].any.sa_family == AF_INET) address_move_up(found->each, i, placed++);
 }
 
 static int look_up_in_place(const struct target *target, int family, struct addresses **found)
@@ -109,5 +85,5 @@ ssize_t resolve_and_use(const char *text, int family, enum purpose purpose, addr
         if (index < 0) return index;
         target.address.v6.sin6_scope_id = (uint32_t)index;
     }
-    return use(&target.address, context, deadline);
+    return try_each(&search, &target.address, 1);
 }

@@ -5,11 +5,11 @@
 
 enum purpose {
     TO_BIND,    /* keeps the thread, and cannot be cancelled */
-    TO_SEND,    /* datagrams, where nothing tells whether anyone listens */
-    TO_CONNECT, /* any failure leads on to the next address; for the others, only having no way to reach one */
+    TO_SEND,    /* datagrams and Unix sockets, where one address is used */
+    TO_CONNECT, /* by TCP, to whichever address answers first; the result is the fd, and `use` is null */
 };
 
-/* Gives an error, or a result that ends the search. */
+/* Gives a result or an error. Only having no way to reach the address leads on to the next. */
 typedef ssize_t address_use(const struct address *address, void *context, int64_t deadline);
 
 /* Gives the first result, or the most telling error. */

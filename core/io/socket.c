@@ -1,8 +1,6 @@
 /* Making sockets, to listen or to dial, and telling their addresses. */
-#include <netinet/tcp.h>
-#include <string.h>
-
 #include "core/io/backoff.h"
+#include "core/io/connect.h"
 #include "core/io/fd.h"
 #include "core/io/resolve.h"
 
@@ -45,30 +43,6 @@ int cede_listen(const char *network, const char *address)
 
 /* ---- Dialling ---- */
 
-static ssize_t try_to_connect(int fd, void *address)
-{
-    int error = os_socket_connect(fd, address);
-    if (error == -EAGAIN) return -EADDRNOTAVAIL; /* no port is free, which is nothing to poll for */
-    return error == -EINPROGRESS ? -EAGAIN : error;
-}
-
-/* A dial to a port of this machine on which nobody listens may be given that very port, and then answers itself. */
-static bool reached_itself(int fd, const struct address *dialled)
-{
-    struct address local, peer;
-    if (os_socket_local_address(fd, &local) || address_port(&local) != address_port(dialled)) return false;
-    return !os_socket_peer_address(fd, &peer) && memcmp(&local.room, &peer.room, local.length) == 0;
-}
-
-static int connect_ip(int fd, const struct network *network, struct address address, int64_t deadline)
-{
-    int error = is_tcp(network) ? os_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1) : 0;
-    if (!error) error = (int)try_to_connect(fd, &address);
-    /* On loopback the handshake is over by the time of the next try, which spares the wait. */
-    if (error == -EAGAIN) error = (int)fd_retry(fd_ref(fd), POLLOUT, try_to_connect, &address, deadline);
-    return !error && is_tcp(network) && reached_itself(fd, &address) ? -ECONNREFUSED : error;
-}
-
 static int connect_unix(int fd, const struct network *network, const struct address *address, int64_t deadline)
 {
     /* Binding to no name has the kernel pick one, without which no reply could come. */
@@ -80,14 +54,14 @@ static int connect_unix(int fd, const struct network *network, const struct addr
     return error;
 }
 
+/* For every network but TCP. */
 static ssize_t dial_at(const struct address *address, void *context, int64_t deadline)
 {
     const struct network *network = context;
     int fd = os_socket_open(address->any.sa_family, network->type);
     if (fd < 0) return fd;
-    fd_adopt(fd, is_tcp(network));
-    int error = network->family == AF_UNIX ? connect_unix(fd, network, address, deadline)
-                                           : connect_ip(fd, network, *address, deadline);
+    fd_adopt(fd, false);
+    int error = network->family == AF_UNIX ? connect_unix(fd, network, address, deadline) : connect_ip(fd, address);
     if (error) cede_close(fd);
     return error ? error : fd;
 }
@@ -97,8 +71,8 @@ int cede_dial(const char *network, const char *address, int64_t deadline)
     struct network parsed;
     int error = network_parse(network, &parsed);
     if (error) return error;
-    enum purpose purpose = parsed.type == SOCK_DGRAM ? TO_SEND : TO_CONNECT;
-    return (int)resolve_and_use(address, parsed.family, purpose, dial_at, &parsed, deadline);
+    if (is_tcp(&parsed)) return (int)resolve_and_use(address, parsed.family, TO_CONNECT, NULL, NULL, deadline);
+    return (int)resolve_and_use(address, parsed.family, TO_SEND, dial_at, &parsed, deadline);
 }
 
 /* ---- Addresses ---- */

@@ -1,10 +1,14 @@
 /* Reading and writing any kind of fd without changing its flags, and without blocking the thread where the kind
  * allows that. A plain close leaves stale whatever is remembered of the kind, so no result may depend on it. */
+#include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "core/io/backoff.h"
+#include "core/io/kind.h"
 #include "core/io/record.h"
-#include "platform/file.h"
+#include "core/io/whole.h"
 
 static ssize_t transfer_plainly(int fd, void *transfer)
 {
@@ -19,14 +23,56 @@ static ssize_t transfer_blocking(int fd, struct transfer *transfer)
     return result;
 }
 
-/* For terminals, FIFOs, and pipes on older kernels. */
-static ssize_t transfer_if_ready(int fd, struct transfer *transfer, bool is_pipe)
+/* Moves nothing, but fails if the fd cannot be used in this direction. */
+static ssize_t transfer_nothing(int fd, bool writing)
 {
-    if (!transfer->writing) return fd_attempt_if_ready(fd, POLLIN, transfer_plainly, transfer);
-    /* "Ready" promises room for only so much: in a pipe for an atomic write, and in a terminal for less. */
-    int64_t most = is_pipe ? PIPE_BUF : _POSIX_PIPE_BUF;
-    struct iovec piece = {transfer->buffers->iov_base, (size_t)min64((int64_t)transfer->buffers->iov_len, most)};
-    return fd_attempt_if_ready(fd, POLLOUT, transfer_plainly, &(struct transfer){true, &piece, 1});
+    return transfer_plainly(fd, &(struct transfer){writing, &(struct iovec){0}, 1});
+}
+
+/* How many of the first buffers come to at most this many bytes. */
+static size_t buffers_within(const struct transfer *transfer, size_t room)
+{
+    size_t count = 0;
+    while (count < transfer->count && transfer->buffers[count].iov_len <= room)
+        room -= transfer->buffers[count++].iov_len;
+    return count;
+}
+
+/* "Ready" promises room for only so much: in a pipe for an atomic write, and in a terminal for less. Any other file may
+ * take each write as a message, which must not be cut. */
+static ssize_t write_if_ready(int fd, struct transfer *transfer, const struct file_facts *facts)
+{
+    if (facts->is_pipe && buffers_within(transfer, PIPE_BUF) == transfer->count)
+        return fd_attempt_if_ready(fd, POLLOUT, transfer_plainly, transfer);
+    int flags = os_file_flags(fd);
+    if (flags < 0) return flags;
+    if (flags & O_NONBLOCK) return transfer_blocking(fd, transfer);
+    size_t most = facts->is_pipe ? PIPE_BUF : facts->is_device && os_file_is_terminal(fd) ? _POSIX_PIPE_BUF : SIZE_MAX;
+    struct transfer part = {true, transfer->buffers, buffers_within(transfer, most)};
+    struct iovec piece = {part.buffers->iov_base, most};
+    if (!part.count) part = (struct transfer){true, &piece, 1};
+    return fd_attempt_if_ready(fd, POLLOUT, transfer_plainly, &part);
+}
+
+static ssize_t read_if_ready(int fd, struct transfer *transfer, const struct file_facts *facts)
+{
+    ssize_t result = fd_attempt_if_ready(fd, POLLIN, transfer_plainly, transfer);
+    if (result != -EAGAIN || !facts->is_pipe || !os_pipe_is_named(fd, facts)) return result;
+    /* A FIFO that no writer has opened yet is at its end, but poll does not say so. */
+    int flags = os_file_flags(fd);
+    if (flags < 0 || (flags & O_ACCMODE) != O_RDONLY) return -EAGAIN;
+    result = flags & O_NONBLOCK ? transfer_plainly(fd, transfer) : os_pipe_read_now(fd, transfer);
+    return result < 0 ? -EAGAIN : result;
+}
+
+/* For a file that one call cannot ask not to block: a terminal, a FIFO, and on older kernels a pipe or a device. */
+static ssize_t transfer_if_ready(int fd, struct transfer *transfer, const struct file_facts *facts)
+{
+    ssize_t result = (transfer->writing ? write_if_ready : read_if_ready)(fd, transfer, facts);
+    if (result != -EAGAIN) return result;
+    /* An fd that cannot be used in this direction never becomes ready. */
+    result = transfer_nothing(fd, transfer->writing);
+    return result == -EBADF || result == -EINVAL ? result : -EAGAIN;
 }
 
 /* Finds out what kind of file it is. */
@@ -43,10 +89,7 @@ static ssize_t transfer_afresh(int fd, struct transfer *transfer, struct fd_reco
         store_relaxed(record->is_pipe, facts.is_pipe);
         return result;
     }
-    result = transfer_if_ready(fd, transfer, facts.is_pipe);
-    /* An fd that is not open in this direction never becomes ready, but refuses an empty transfer. */
-    struct transfer nothing = {transfer->writing, &(struct iovec){0}, 1};
-    return result == -EAGAIN && transfer_plainly(fd, &nothing) == -EBADF ? -EBADF : result;
+    return transfer_if_ready(fd, transfer, &facts);
 }
 
 /* One transfer, through all its tries. */
@@ -102,39 +145,15 @@ static ssize_t run_operation(struct fd_ref ref, struct operation *operation, int
                                 deadline);
 }
 
-/* The kernel reports an error such as a reset once, so one that cut a call short is kept for the next. */
-static ssize_t cut_short(int fd, enum direction direction, size_t done, ssize_t error)
+static ssize_t transfer_some(struct fd_ref ref, const struct transfer *part, void *unused, int64_t deadline)
 {
-    if (!done) return error;
-    struct file_facts facts;
-    if (error && error != -EBADF && !wait_was_cut_short((int)error) && !os_file_facts(fd, &facts) &&
-        !facts.is_storage) {
-        store_relaxed(fd_record(fd)->kept_for, facts.identity);
-        store_release(fd_record(fd)->kept_error[direction], (int)error);
-    }
-    return (ssize_t)done;
-}
-
-static int take_kept_error(int fd, struct fd_record *record, enum direction direction)
-{
-    if (LIKELY(!load_relaxed(record->kept_error[direction]))) return 0;
-    int error = atomic_exchange(&record->kept_error[direction], 0);
-    struct file_facts facts;
-    return !os_file_facts(fd, &facts) && facts.identity == load_relaxed(record->kept_for) ? error : 0;
-}
-
-static ssize_t transfer_some(struct fd_ref ref, struct transfer transfer, int64_t deadline)
-{
-    int fd = ref.fd;
-    if (fd < 0) return -EBADF;
-    struct fd_record *record = fd_record(fd);
-    if (!record) return -ENOMEM;
-    ssize_t result = take_kept_error(fd, record, transfer.writing ? FD_WRITING : FD_READING);
-    if (result) return result;
+    (void)unused;
+    struct transfer transfer = {part->writing, part->buffers, (size_t)min64((int64_t)part->count, IOV_MAX)};
     if (transfer.writing) order_release(FD_ORDER_KEY);
     /* Only a socket's own call sends an empty datagram. */
-    struct operation operation = {transfer, record, .uses_hints = deadline > CEDE_NOWAIT && transfer.buffers->iov_len};
-    result = run_operation(ref, &operation, deadline);
+    struct operation operation = {transfer, fd_record(ref.fd),
+                                  .uses_hints = deadline > CEDE_NOWAIT && transfer.buffers->iov_len};
+    ssize_t result = run_operation(ref, &operation, deadline);
     /* The poller may be behind, or the file be another, even one that cannot be polled. */
     if (operation.rests_on_hint && (result == -ETIMEDOUT || result == -EPERM)) {
         operation.uses_hints = false;
@@ -144,28 +163,50 @@ static ssize_t transfer_some(struct fd_ref ref, struct transfer transfer, int64_
     return result;
 }
 
-static ssize_t read_some(struct fd_ref ref, void *buf, size_t n, int64_t deadline)
+static ssize_t attempt_empty_read(int fd, void *unused)
 {
-    if (n > SSIZE_MAX) return -EINVAL;
-    if (!n) return ref.fd < 0 ? -EBADF : 0;
-    return transfer_some(ref, (struct transfer){false, &(struct iovec){buf, n}, 1}, deadline);
+    (void)unused;
+    return transfer_nothing(fd, false);
 }
 
 ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline)
 {
-    return read_some(fd_ref(fd), buf, n, deadline);
+    struct fd_ref ref = fd_ref(fd);
+    if (n > SSIZE_MAX) return -EINVAL;
+    if (!n) return fd_retry(ref, POLLIN, attempt_empty_read, NULL, deadline);
+    int error = transfer_pending_error(fd, false);
+    return error ? error : transfer_some(ref, &(struct transfer){false, &(struct iovec){buf, n}, 1}, NULL, deadline);
 }
 
 ssize_t cede_read_full(int fd, void *buf, size_t n, int64_t deadline)
 {
-    struct fd_ref ref = fd_ref(fd);
-    size_t done = 0;
-    do {
-        ssize_t result = read_some(ref, (char *)buf + done, n - done, deadline);
-        if (result <= 0) return cut_short(fd, FD_READING, done, result);
-        done += (size_t)result;
-    } while (done < n);
-    return (ssize_t)n;
+    if (!n || n > SSIZE_MAX) return cede_read(fd, buf, n, deadline);
+    return transfer_whole(fd_ref(fd), (struct transfer){false, &(struct iovec){buf, n}, 1}, transfer_some, NULL,
+                          deadline);
+}
+
+static ssize_t write_whole(struct fd_ref ref, const struct iovec *buffers, size_t count, int64_t deadline)
+{
+    return transfer_whole(ref, (struct transfer){true, buffers, count}, transfer_some, NULL, deadline);
+}
+
+/* For more buffers than a system call takes, where they must go in one. */
+static ssize_t write_joined(struct fd_ref ref, const struct iovec *buffers, size_t total, int64_t deadline)
+{
+    char *joined;
+    KEEPING_ERRNO(joined = malloc(total));
+    if (!joined) return -ENOMEM;
+    for (size_t done = 0; done < total; done += buffers++->iov_len)
+        if (buffers->iov_len) memcpy(joined + done, buffers->iov_base, buffers->iov_len);
+    ssize_t result = write_whole(ref, &(struct iovec){joined, total}, 1, deadline);
+    KEEPING_ERRNO(free(joined));
+    return result;
+}
+
+static bool must_go_in_one_call(int fd, size_t total)
+{
+    struct file_facts facts;
+    return total <= PIPE_BUF || (!os_file_facts(fd, &facts) && !facts.is_storage && !fd_is_byte_stream(fd));
 }
 
 ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t deadline)
@@ -175,20 +216,10 @@ ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t d
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
         if (__builtin_add_overflow(total, buffers[i].iov_len, &total) || total > SSIZE_MAX) return -EINVAL;
-    if (!total)
-        return transfer_some(ref, (struct transfer){true, &(struct iovec){0}, 1}, deadline); /* an empty datagram */
-
-    for (size_t done = 0, offset = 0; done < total;) {
-        for (; count > 1 && offset >= buffers->iov_len; count--) offset -= buffers++->iov_len;
-        struct iovec rest = {(char *)buffers->iov_base + offset, buffers->iov_len - offset};
-        struct transfer transfer = {true, offset ? &rest : buffers,
-                                    offset ? 1 : (size_t)min64((int64_t)count, IOV_MAX)};
-        ssize_t result = transfer_some(ref, transfer, deadline);
-        if (result <= 0) return cut_short(fd, FD_WRITING, done, result ? result : -EIO);
-        done += (size_t)result;
-        offset += (size_t)result;
-    }
-    return (ssize_t)total;
+    if (!total) return write_whole(ref, &(struct iovec){0}, 1, deadline); /* an empty datagram */
+    for (; !buffers->iov_len; count--) buffers++;
+    if (count > IOV_MAX && must_go_in_one_call(fd, total)) return write_joined(ref, buffers, total, deadline);
+    return write_whole(ref, buffers, count, deadline);
 }
 
 ssize_t cede_write(int fd, const void *buf, size_t n, int64_t deadline)

@@ -1,13 +1,19 @@
 #include "platform/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "platform/linux/syscall.h"
 
 enum { WRITE_WITHOUT_SIGPIPE = 0x100 }; /* RWF_NOSIGNAL, since Linux 6.18 */
+enum { MEMORY_DEVICES = 1, ZERO_DEVICE = 5 };
 
 ssize_t os_socket_transfer(int fd, const struct transfer *transfer)
 {
@@ -65,10 +71,40 @@ int os_file_facts(int fd, struct file_facts *facts)
 {
     struct stat status = {0};
     int error = (int)SYSCALL(SYS_fstat, fd, &status);
-    *facts = (struct file_facts){status.st_ino,
-                                 S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) || S_ISBLK(status.st_mode),
-                                 S_ISFIFO(status.st_mode)};
+    mode_t mode = status.st_mode;
+    /* Asked not to block, /dev/zero stops short whenever another thread wants the CPU. */
+    bool is_zero = S_ISCHR(mode) && status.st_rdev == makedev(MEMORY_DEVICES, ZERO_DEVICE);
+    *facts =
+        (struct file_facts){status.st_ino, status.st_dev, S_ISREG(mode) || S_ISDIR(mode) || S_ISBLK(mode) || is_zero,
+                            S_ISFIFO(mode), S_ISCHR(mode)};
     return error;
+}
+
+bool os_file_is_terminal(int fd)
+{
+    struct termios modes; /* larger than the kernel's */
+    return SYSCALL(SYS_ioctl, fd, TCGETS, &modes) == 0;
+}
+
+int os_file_flags(int fd)
+{
+    return (int)SYSCALL(SYS_fcntl, fd, F_GETFL);
+}
+
+bool os_pipe_is_named(int fd, const struct file_facts *facts)
+{
+    static _Atomic uint64_t home_of_pipes;
+    if (facts->file_system == atomic_load(&home_of_pipes)) return false;
+    struct statfs system = {0};
+    SYSCALL(SYS_fstatfs, fd, &system);
+    if (system.f_type != PIPEFS_MAGIC) return true;
+    atomic_store(&home_of_pipes, facts->file_system);
+    return false;
+}
+
+ssize_t os_pipe_read_now(int fd, const struct transfer *transfer)
+{
+    return SYSCALL(SYS_vmsplice, fd, transfer->buffers, transfer->count, SPLICE_F_NONBLOCK);
 }
 
 int os_poll_now(struct pollfd *fds, size_t count)

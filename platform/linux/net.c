@@ -1,6 +1,5 @@
 #include "platform/net.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <net/if.h>
 #include <string.h>
@@ -58,18 +57,12 @@ int os_socket_peer_address(int fd, struct address *address)
     return call_for_address(SYS_getpeername, fd, address, 0);
 }
 
-int os_socket_blocks(int fd)
+int os_socket_get(int fd, int option)
 {
-    int flags = (int)SYSCALL(SYS_fcntl, fd, F_GETFL);
-    return flags < 0 ? flags : !(flags & O_NONBLOCK);
-}
-
-int os_socket_listens(int fd)
-{
-    int listens = 0;
-    socklen_t size = sizeof listens;
-    int error = (int)SYSCALL(SYS_getsockopt, fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
-    return error ? error : listens;
+    int value = 0;
+    socklen_t size = sizeof value;
+    int error = (int)SYSCALL(SYS_getsockopt, fd, SOL_SOCKET, option, &value, &size);
+    return error ? error : value;
 }
 
 ssize_t os_socket_receive(int fd, struct msghdr *message, int flags)

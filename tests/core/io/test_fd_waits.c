@@ -33,6 +33,22 @@ static void on_full_pipe(struct call *call)
     fill(call->fd = link_open(LINK_PIPE).far);
 }
 
+/* A write that never ends is ahead of the call. */
+static void behind_another_write(struct call *call)
+{
+    static struct crowd crowd = {.kind = CROWD_OF_TASKS};
+    static struct call ahead[2];
+    on_full_socket(call);
+    struct call *writer = &ahead[crowd.started];
+    *writer = (struct call){make_write, .fd = call->fd, .deadline = CEDE_FOREVER};
+    call_start(&crowd, writer);
+}
+
+static void on_regular_file(struct call *call)
+{
+    call->fd = OK(open(scratch_path("file"), O_RDWR | O_CREAT, 0600));
+}
+
 static void on_listener(struct call *call)
 {
     call->fd = OK(cede_listen("tcp", "127.0.0.1:0"));
@@ -91,6 +107,17 @@ static ssize_t make_wait_fd(struct call *call)
     return cede_wait_fd(call->fd, POLLIN, call->deadline);
 }
 
+static ssize_t make_wait_for_urgent_data(struct call *call)
+{
+    return cede_wait_fd(call->fd, POLLPRI, call->deadline);
+}
+
+static ssize_t make_recvmsg_of_all(struct call *call)
+{
+    struct msghdr message = {.msg_iov = &(struct iovec){call->data, sizeof call->data}, .msg_iovlen = 1};
+    return cede_recvmsg(call->fd, &message, MSG_WAITALL, call->deadline);
+}
+
 static ssize_t make_poll(struct call *call)
 {
     return cede_poll((struct pollfd[]){{.fd = -1}, {call->fd, POLLIN, 0}}, 2, call->deadline);
@@ -128,8 +155,11 @@ static const struct wait {
     WAIT(read_full, on_idle_tcp),
     WAIT(write, on_full_socket),
     WAIT(write, on_full_pipe),
+    WAIT(write, behind_another_write),
     WAIT(writev, on_full_socket),
     WAIT(wait_fd, on_idle_pipe),
+    WAIT(wait_for_urgent_data, on_regular_file),
+    WAIT(recvmsg_of_all, on_idle_tcp),
     WAIT(poll, on_idle_tcp),
     WAIT(accept, on_listener),
     WAIT(accept, on_blocking_listener),
