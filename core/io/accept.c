@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 
-#include "core/core/sched/preemption.h"
 #include "core/io/backoff.h"
+#include "core/sched/preemption.h"
 #include "platform/file.h"
 #include "platform/net.h"
 

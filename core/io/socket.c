@@ -1,9 +1,9 @@
 /* Making sockets, to listen or to dial, and telling their addresses. */
-#include "core/core/sched/preemption.h"
 #include "core/io/backoff.h"
 #include "core/io/connect.h"
 #include "core/io/fd.h"
 #include "core/io/resolve.h"
+#include "core/sched/preemption.h"
 
 static bool is_tcp(const struct network *network)
 {
