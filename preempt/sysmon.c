@@ -116,7 +116,7 @@ static void tend(struct p *p, const struct sample *sample, struct tick *tick)
     p_observe(p, now);
     p_call_attention(p, ATTENTION_TICK);
     if (!p->slice.lane) return;
-    if (slice_should_end(p, true, now)) p_call_attention(p, ATTENTION_END_SLICE);
+    if (share_should_switch(p->runq.share, &p->slice, true, now)) p_call_attention(p, ATTENTION_END_SLICE);
     tick->any_computing |= p->run.is_resumed || now - p->run.began >= LONG_RUN / 2;
 
     if (sample->is_blocked && p->run_schedtick == sample->schedtick) {

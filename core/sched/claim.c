@@ -102,6 +102,9 @@ void claim_charge(struct claim *claim, int64_t cpu_time, int64_t slice)
     if (claim->cpu_time < slice) claim->parent->newborn_vruntime += over_weight(claim, cpu_time) / NEWBORNS_WEIGH;
     claim->cpu_time += cpu_time;
     if (claim->is_queued) heap_insert(claim, slice);
+    /* With no rival it is not picked again, and one that comes later is not owed that time. */
+    struct claim *parent = claim->parent;
+    if (!parent->first) parent->floor = later_of(parent->floor, claim->vruntime);
 }
 
 struct claim *claim_pick(struct claim *root)

@@ -17,7 +17,7 @@ struct claim {
 
     /* Of its children. */
     struct claim *first;
-    uint64_t floor;            /* the vruntime of the last to be picked */
+    uint64_t floor;            /* the vruntime of the last to be picked, or to run with no rival */
     uint64_t newborn_vruntime; /* where the next new one starts */
 };
 

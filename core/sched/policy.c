@@ -304,11 +304,21 @@ static struct task *choose(struct policy *policy, struct slice *slice, struct ru
     bool urgent = policy_has_urgent(policy, now), resuming = policy->queues[QUEUE_RESUMING].head;
     bool ready = policy->queues[QUEUE_READY].head && !is_closed(policy, now);
     enum lane owed = urgent || resuming || ready || is_crowded(policy) ? most_owed(policy) : LANE_NONE;
-    /* Tasks that are urgent, or in the middle of a slice, may put a guarantee off until a whole slice is owed. */
-    if (owed && (!(urgent || resuming) || policy->lanes[owed].owed >= policy_shared_slice(policy))) {
+    /* Tasks that are urgent, or in the middle of a slice, may put a guarantee off until a whole slice is owed. From
+     * then on it takes short turns with the urgent ones, however much is owed. */
+    bool is_due = owed && (!(urgent || resuming) || policy->lanes[owed].owed >= policy_shared_slice(policy));
+    int64_t turn = min64(MINIMUM_RUN, policy->settings->slice);
+    bool is_urgents_turn = urgent && policy->urgent_turn_at && now >= policy->urgent_turn_at;
+    if (!urgent || !is_due || is_urgents_turn)
+        policy->urgent_turn_at = 0;
+    else if (!policy->urgent_turn_at)
+        policy->urgent_turn_at = now + turn;
+    if (is_due && is_urgents_turn) {
+        slice->ends_at = now + turn / 2;
+    } else if (is_due) {
         slice->lane = owed;
         slice->is_guaranteed = true;
-        if (urgent) slice->protected_until = now + min64(MINIMUM_RUN, policy->settings->slice);
+        if (urgent) slice->protected_until = now + turn;
         return take_in_arrival_order(policy, slice, run, q, now);
     }
     if (urgent) return take_urgent(policy, slice, run, q, now);

@@ -103,17 +103,7 @@ int64_t retake_for_wakeup_at(struct p *p, int64_t now)
 {
     struct task *task = load_relaxed(load_relaxed(p->m)->task);
     if (!task || load_relaxed(task->off_depth) || p_is_surplus(p) || !m_can_be_had()) return CEDE_FOREVER;
-    if (!p->slice.lane) return CEDE_FOREVER;
-    int64_t within_share = policy_preempt_at(&p->runq.share->policy, &p->slice, &p->run, &p->runq, now);
-    if (!claim_is_outranked(&p->runq.share->tasks)) return within_share;
-    return min64(within_share, p->run.began + (p->run.is_resumed ? 0 : LONG_RUN));
-}
-
-bool slice_should_end(struct p *p, bool at_tick, int64_t now)
-{
-    struct share *share = p->runq.share;
-    return policy_should_switch(&share->policy, &p->slice, at_tick, now) || claim_is_outranked(&share->tasks) ||
-           share_is_throttled(share);
+    return p->slice.lane ? share_preempt_at(p->runq.share, &p->slice, &p->run, &p->runq, now) : CEDE_FOREVER;
 }
 
 bool retake_for_wakeup(struct p *p)
@@ -141,5 +131,6 @@ void retake_for_urgent(int64_t now)
         if (retake_for_wakeup_at(p, now) <= now && retake_for_wakeup(p)) return;
     }
     FOR_EACH_P (p)
-        if (p->slice.lane && slice_should_end(p, false, now)) p_call_attention(p, ATTENTION_END_SLICE);
+        if (p->slice.lane && share_should_switch(p->runq.share, &p->slice, false, now))
+            p_call_attention(p, ATTENTION_END_SLICE);
 }

@@ -22,9 +22,6 @@ bool retake_for_wakeup(struct p *p);
 /* When that is due; CEDE_FOREVER if the P's task may go on. */
 int64_t retake_for_wakeup_at(struct p *p, int64_t now);
 
-/* Whether the P's slice should end at its next switch. */
-bool slice_should_end(struct p *p, bool at_tick, int64_t now);
-
 /* After tasks have been added to the policy: if they are urgent and no P is on its way, preempts a task that computes,
  * or else has the Ps come at their next switch. */
 void retake_for_urgent(int64_t now);

@@ -93,6 +93,20 @@ struct share *shares_pick(struct share_tree *tree, bool threads_only)
     return best;
 }
 
+bool share_should_switch(struct share *share, const struct slice *slice, bool at_tick, int64_t now)
+{
+    return policy_should_switch(&share->policy, slice, at_tick, now) || claim_is_outranked(&share->tasks) ||
+           share_is_throttled(share);
+}
+
+int64_t share_preempt_at(struct share *share, const struct slice *slice, const struct run *run, struct runq *q,
+                         int64_t now)
+{
+    int64_t within_share = policy_preempt_at(&share->policy, slice, run, q, now);
+    if (!claim_is_outranked(&share->tasks)) return within_share;
+    return min64(within_share, run->began + (run->is_resumed ? 0 : LONG_RUN));
+}
+
 void share_hold_thread(struct share_tree *tree, struct share *share, int change, int64_t now)
 {
     share->threads_held += change;

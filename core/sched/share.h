@@ -84,6 +84,11 @@ bool share_add(struct share_tree *tree, struct share *share, struct task *task, 
 /* The share whose policy gives the next slice; null if none may. With `threads_only`, one that has a queued thread. */
 struct share *shares_pick(struct share_tree *tree, bool threads_only);
 
+/* As the policy's functions of these names, with the other shares taken into account. */
+bool share_should_switch(struct share *share, const struct slice *slice, bool at_tick, int64_t now);
+int64_t share_preempt_at(struct share *share, const struct slice *slice, const struct run *run, struct runq *q,
+                         int64_t now);
+
 /* Charges the share and those above it, up to any that holds `except`, which may be null. */
 void share_charge(struct share_tree *tree, struct share *share, const struct share *except, int64_t cpu_time,
                   int64_t now);

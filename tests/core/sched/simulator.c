@@ -1,5 +1,6 @@
 #include "tests/core/sched/simulator.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,8 +24,7 @@ struct sim_p {
 struct sim_counts sim;
 
 static struct world {
-    struct policy_settings settings;
-    struct policy policy;
+    struct share_tree shares;
     struct sim_p ps[SIM_PROCS_MAX], *current;
     uint64_t random, last_id;
     int64_t next_tick;
@@ -39,11 +39,16 @@ static struct world {
     size_t peak_count;
 } world;
 
-#define FOR_EACH_SIM_P(p) for (struct sim_p *p = world.ps; p < world.ps + world.settings.procs; p++) // NOLINT
+#define FOR_EACH_SIM_P(p) for (struct sim_p *p = world.ps; p < world.ps + world.shares.settings.procs; p++) // NOLINT
 
 static struct actor *actor_of(struct task *task)
 {
     return CONTAINER_OF(task, struct actor, task);
+}
+
+static struct policy *policy_of(struct sim_p *p)
+{
+    return &p->runq.share->policy;
 }
 
 /* ---- All that the run queues' inline code refers to. The policy itself links with nothing. ---- */
@@ -105,7 +110,7 @@ static void end_wait(struct actor *actor)
     actor->longest_wait = max64(actor->longest_wait, wait);
     if (wait < 10 * CEDE_MS) return;
     size_t runnable = most_runnable_since(actor->runnable_since);
-    double part = (double)wait / (5.0 * (double)runnable * SIM_TURN / world.settings.procs + 50 * CEDE_MS);
+    double part = (double)wait / (5.0 * (double)runnable * SIM_TURN / world.shares.settings.procs + 50 * CEDE_MS);
     if (part > world.worst_wait) world.worst_wait = part;
 }
 
@@ -164,20 +169,23 @@ static void catch_up(struct sim_p *p)
 
 static void bill(struct sim_p *p)
 {
-    if (sim.now > p->billed_until) policy_charge(&world.policy, &p->slice, sim.now - p->billed_until);
+    int64_t used = sim.now - p->billed_until;
     p->billed_until = sim.now;
+    if (!used) return;
+    policy_charge(policy_of(p), &p->slice, used);
+    share_charge(&world.shares, p->runq.share, NULL, used, sim.now);
 }
 
 static void charge(struct sim_p *p, enum measure measure)
 {
     account_charge(&p->actor->task, sim.now - p->metered_until, p->run_is_timed ? measure : MEASURE_SAMPLED,
-                   policy_earnings(&world.policy, sim.now));
+                   policy_earnings(policy_of(p), sim.now));
     p->metered_until = sim.now;
 }
 
 static void print_run(struct sim_p *p)
 {
-    struct policy *policy = &world.policy;
+    struct policy *policy = policy_of(p);
     printf("%9.3f P%d: task %lu, grade %d, waited %.1f; lane %d%s, for %.1f; owed %.1f %.1f; queues",
            (double)sim.now / 1e6, (int)(p - world.ps), p->actor->task.id, p->actor->task.grade,
            (double)p->actor->last_wait / 1e6, p->slice.lane, p->slice.is_guaranteed ? " guaranteed" : "",
@@ -199,12 +207,45 @@ static void begin_run(struct sim_p *p, struct task *task)
     p->signal_at = CEDE_FOREVER;
 }
 
+static void leave_share(struct sim_p *p)
+{
+    p->runq.share->slices--;
+    share_update(&world.shares, p->runq.share, sim.now);
+}
+
+static void end_slice(struct sim_p *p)
+{
+    if (!p->slice.lane) return;
+    bill(p);
+    policy_end_slice(policy_of(p), &p->slice, &p->runq, sim.now);
+    leave_share(p);
+}
+
+/* With no share, it is an empty slice of the root's. */
+static struct task *begin_slice(struct sim_p *p, struct share *share, bool is_empty)
+{
+    struct task *task = NULL;
+    p->runq.share = share ? share : &world.shares.root;
+    p->runq.share->slices++;
+    if (share && !is_empty)
+        task = policy_begin_slice(policy_of(p), &p->slice, &p->run, &p->runq, false, sim.now);
+    else
+        policy_begin_empty_slice(policy_of(p), &p->slice, &p->run, sim.now);
+    share_update(&world.shares, p->runq.share, sim.now);
+    p->billed_until = sim.now;
+    return task;
+}
+
 static bool steal(struct sim_p *thief)
 {
     FOR_EACH_SIM_P(p)
     {
         struct runq *q = &p->runq;
         if (p == thief || !runq_length(q)) continue;
+        if (q->share != thief->runq.share) {
+            end_slice(thief);
+            begin_slice(thief, q->share, true);
+        }
         runq_steal_half(q, &thief->runq, true);
         return true;
     }
@@ -221,10 +262,8 @@ static void schedule(struct sim_p *p)
     p->has_ticked = p->run_is_described = false;
     struct task *task = p->must_end_slice || !p->slice.lane ? NULL : runq_pop(&p->runq, NULL);
     if (!task) {
-        if (p->slice.lane) bill(p);
-        policy_end_slice(&world.policy, &p->slice, &p->runq, sim.now);
-        task = policy_begin_slice(&world.policy, &p->slice, &p->run, &p->runq, false, sim.now);
-        p->billed_until = sim.now;
+        end_slice(p);
+        task = begin_slice(p, shares_pick(&world.shares, false), false);
         p->run_is_described = true;
     }
     if (!task && (runq_length(&p->runq) || steal(p))) task = runq_pop(&p->runq, NULL);
@@ -234,7 +273,7 @@ static void schedule(struct sim_p *p)
     if (task)
         begin_run(p, task);
     else
-        policy_end_slice(&world.policy, &p->slice, &p->runq, sim.now);
+        end_slice(p);
 }
 
 static void start_idle_ps(void)
@@ -255,9 +294,10 @@ static void preempt(struct sim_p *p, bool keeps_thread)
     bill(p);
     actor->task.state = TASK_PREEMPTED;
     actor->runnable_since = sim.now;
-    policy_set_keeps_thread(&world.policy, &actor->task, keeps_thread);
-    policy_stop_run(&world.policy, &p->slice, &p->run, &p->runq, &actor->task, STOP_PREEMPTED, sim.now);
-    if (world.policy.threads > sim.threads_peak) sim.threads_peak = world.policy.threads;
+    policy_set_keeps_thread(policy_of(p), &actor->task, keeps_thread);
+    policy_stop_run(policy_of(p), &p->slice, &p->run, &p->runq, &actor->task, STOP_PREEMPTED, sim.now);
+    leave_share(p);
+    if (world.shares.queued_threads > sim.threads_peak) sim.threads_peak = world.shares.queued_threads;
     p->actor = NULL;
     schedule(p);
 }
@@ -266,7 +306,7 @@ static int64_t preempt_at(struct sim_p *p)
 {
     if (!p->run_is_described) p->run = (struct run){.began = sim.now, .length = SIM_SLICE};
     p->run_is_described = true;
-    return policy_preempt_at(&world.policy, &p->slice, &p->run, &p->runq, sim.now);
+    return share_preempt_at(p->runq.share, &p->slice, &p->run, &p->runq, sim.now);
 }
 
 static void serve_urgent(void)
@@ -274,26 +314,28 @@ static void serve_urgent(void)
     static unsigned last;
     FOR_EACH_SIM_P(p)
     if (!p->actor) return;
-    for (int i = 0; i < world.settings.procs; i++) {
-        struct sim_p *p = &world.ps[(last = (last + 1) % world.settings.procs)];
+    for (int i = 0; i < world.shares.settings.procs; i++) {
+        struct sim_p *p = &world.ps[(last = (last + 1) % world.shares.settings.procs)];
         if (p == world.current || preempt_at(p) > sim.now) continue;
         preempt(p, !p->actor->task.traits.movable);
         return;
     }
-    FOR_EACH_SIM_P(p) p->must_end_slice |= policy_should_switch(&world.policy, &p->slice, false, sim.now);
+    FOR_EACH_SIM_P(p) p->must_end_slice |= share_should_switch(p->runq.share, &p->slice, false, sim.now);
 }
 
 static void sysmon_tick(void)
 {
     world.next_tick = sim.now + 875 * CEDE_US + (int64_t)random_below(&world.random, 250 * CEDE_US);
+    shares_review(&world.shares, sim.now);
     FOR_EACH_SIM_P(p)
     {
         if (!p->actor) continue;
         bill(p);
         p->has_ticked = true;
-        p->must_end_slice |= policy_should_switch(&world.policy, &p->slice, true, sim.now);
-        int64_t due = preempt_at(p), end = p->run.began + p->run.length;
-        if (!policy_count(&world.policy) && !runq_length(&p->runq)) continue;
+        p->must_end_slice |= share_should_switch(p->runq.share, &p->slice, true, sim.now);
+        bool is_throttled = share_is_throttled(p->runq.share);
+        int64_t due = preempt_at(p), end = is_throttled ? sim.now : p->run.began + p->run.length;
+        if (!is_throttled && !shares_have_work(&world.shares) && !runq_length(&p->runq)) continue;
         bool movable = p->actor->task.traits.movable;
         if (due <= sim.now || (end <= sim.now && movable))
             preempt(p, !movable);
@@ -318,6 +360,7 @@ struct actor *sim_start(script *script, int64_t compute)
     struct actor *actor = calloc(1, sizeof *actor);
     assert_non_null(actor);
     *actor = (struct actor){.script = script, .compute = compute, .next_actor = world.actors, .link = &world.actors};
+    actor->share = world.current ? world.current->runq.share : sim.share;
     actor->task.fiber = &actor->fiber;
     actor->task.id = ++world.last_id;
     if (world.actors) world.actors->link = &actor->next_actor;
@@ -327,7 +370,7 @@ struct actor *sim_start(script *script, int64_t compute)
     if (world.current)
         list_push(&world.current->runq.born, &actor->task);
     else
-        policy_add(&world.policy, &actor->task, sim.now);
+        share_add(&world.shares, actor->share, &actor->task, sim.now);
     return actor;
 }
 
@@ -338,7 +381,7 @@ void sim_wake(struct actor *parked)
         runq_push_next(&world.current->runq, &parked->task);
         return;
     }
-    if (policy_add(&world.policy, &parked->task, sim.now)) serve_urgent();
+    if (share_add(&world.shares, parked->share, &parked->task, sim.now)) serve_urgent();
 }
 
 void sim_continue(int64_t compute)
@@ -398,10 +441,11 @@ void sim_yield(int64_t compute)
     struct sim_p *p = world.current;
     struct actor *self = p->actor;
     self->runnable_since = sim.now;
-    if (policy_count(&world.policy))
-        policy_add_last(&world.policy, &self->task);
+    if (policy_count(policy_of(p)))
+        policy_add_last(policy_of(p), &self->task);
     else
         runq_append_last(&p->runq, &self->task);
+    share_update(&world.shares, self->share, sim.now);
     switch_to_next(p, end_run(p, TASK_RUNNABLE, compute));
 }
 
@@ -428,9 +472,9 @@ static void wake_sleepers(void)
     bool may_preempt = false;
     while (world.sleeper_count && world.sleepers[0]->wakes_at <= sim.now) {
         struct actor *actor = take_sleeper();
-        policy_set_keeps_thread(&world.policy, &actor->task, actor->task.state == TASK_WITHOUT_P);
+        policy_set_keeps_thread(&actor->share->policy, &actor->task, actor->task.state == TASK_WITHOUT_P);
         make_runnable(actor, TASK_RUNNABLE);
-        may_preempt |= policy_add(&world.policy, &actor->task, sim.now);
+        may_preempt |= share_add(&world.shares, actor->share, &actor->task, sim.now);
     }
     if (may_preempt) serve_urgent();
 }
@@ -473,15 +517,37 @@ void sim_begin(int procs, uint64_t seed)
 {
     memset(&world, 0, offsetof(struct world, peaks));
     world.peak_count = 0;
-    world.settings = (struct policy_settings){SIM_SLICE, SIM_TICK, procs};
-    world.policy.settings = &world.settings;
+    world.shares.settings = (struct policy_settings){SIM_SLICE, SIM_TICK, procs};
+    world.shares.threads_max = INT_MAX;
+    shares_init(&world.shares);
+    FOR_EACH_SIM_P(p) p->runq.share = &world.shares.root;
     world.random = seed;
-    sim = (struct sim_counts){.now = CEDE_SEC + (int64_t)random_below(&world.random, SIM_TICK)};
+    sim = (struct sim_counts){.now = CEDE_SEC + (int64_t)random_below(&world.random, SIM_TICK),
+                              .share = &world.shares.root};
     world.next_tick = sim.now;
+}
+
+struct share *sim_new_share(struct share *parent, uint32_t weight, double cpus)
+{
+    struct share *share = calloc(1, sizeof *share);
+    assert_non_null(share);
+    share_place(&world.shares, share, parent ? parent : &world.shares.root, weight, sim.now);
+    if (cpus > 0) share_set_limit(&world.shares, share, (int64_t)(cpus * LIMIT_OF_ONE_CPU), sim.now);
+    return share;
+}
+
+int64_t sim_cpu_time(struct share *share)
+{
+    FOR_EACH_SIM_P(p) if (p->slice.lane) bill(p);
+    return share->whole.cpu_time;
 }
 
 void sim_end(void)
 {
+    for (struct share *share = LIST_FIRST(&world.shares.others), *next; share; share = next) {
+        next = LIST_NEXT(share, in_tree);
+        free(share);
+    }
     for (struct actor *actor = world.actors, *next; actor; actor = next) {
         next = actor->next_actor;
         free(actor);

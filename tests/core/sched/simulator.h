@@ -5,7 +5,7 @@
  * only some runs are timed. It leaves out that a task runs on for a moment after its P has been retaken. */
 #pragma once
 
-#include "core/sched/policy.h"
+#include "core/sched/share.h"
 
 #define SIM_SLICE (10 * CEDE_MS)
 #define SIM_TICK (4 * CEDE_MS)
@@ -21,6 +21,7 @@ typedef void script(struct actor *self);
 struct actor {
     struct task task;
     struct fiber fiber;
+    struct share *share;
     script *script;
     int64_t compute; /* how much longer, until the script is called */
 
@@ -42,6 +43,7 @@ struct sim_counts {
     int threads_peak;
     size_t stacks_peak, alive;
     bool prints_runs;
+    struct share *share; /* of the actors that no script starts; tests set it */
 };
 
 extern struct sim_counts sim;
@@ -57,7 +59,13 @@ void sim_close_waits(void);
 /* The largest part of its bound, five rounds and 50 ms, that any wait has taken. */
 double sim_worst_wait(void);
 
-/* Frees the actors. */
+/* Below `parent`, or the root if that is null. 0 CPUs is no limit. */
+struct share *sim_new_share(struct share *parent, uint32_t weight, double cpus);
+
+/* With that of the shares below it. */
+int64_t sim_cpu_time(struct share *share);
+
+/* Frees the actors and the shares. */
 void sim_end(void);
 
 /* From a script this is cede_go in a task; otherwise it is cede_go on a plain thread. */

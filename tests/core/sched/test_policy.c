@@ -29,7 +29,7 @@ static int64_t scale_between(int64_t least, int64_t most)
     return min64(low + (int64_t)random_below(&randomness, (uint64_t)low), most);
 }
 
-/* Every workload is held to the bounded wait as well. */
+/* Every workload without weights or limits is held to the bounded wait as well. */
 static void for_each_seed(uint64_t seeds, int procs_max, void (*workload)(void))
 {
     const char *only = getenv("SIM_SEED");
@@ -41,9 +41,11 @@ static void for_each_seed(uint64_t seeds, int procs_max, void (*workload)(void))
         procs = (int)scale_between(1, procs_max);
         sim_begin(procs, seed);
         sim.prints_runs = only;
+        struct share *root = sim.share;
         workload();
         sim_close_waits();
-        EXPECT(sim_worst_wait() <= 1, "a task waited %.2f times five rounds and 50 ms", sim_worst_wait());
+        EXPECT(root->children || sim_worst_wait() <= 1, "a task waited %.2f times five rounds and 50 ms",
+               sim_worst_wait());
         sim_end();
         if (only) break;
     }
@@ -437,4 +439,88 @@ static void tree(void)
 TEST(fork_join_work_takes_few_stacks, .procs = -1)
 {
     for_each_seed(12, 16, tree);
+}
+
+/* ---- Weights and limits ---- */
+
+/* One that wants every P all the time. Beside its loops, its tasks do anything. */
+static struct share *start_tenant(struct share *parent, uint32_t weight, double cpus)
+{
+    sim.share = sim_new_share(parent, weight, cpus);
+    for (int i = procs + (between(0, 1) ? 0 : between(0, 150)); i > 0; i--) start_loop();
+    for (int i = between(0, 2) * between(0, 10); i > 0; i--) start_anything();
+    return sim.share;
+}
+
+static void expect_split(struct share *first, struct share *second, double ratio, int64_t duration)
+{
+    int64_t got = -sim_cpu_time(first), other = -sim_cpu_time(second);
+    run_for(duration);
+    got += sim_cpu_time(first);
+    other += sim_cpu_time(second);
+    double percent = 100.0 * (double)got / (double)(got + other), due = 100 * ratio / (ratio + 1);
+    EXPECT(percent > due - 2 && percent < due + 2, "a share got %.1f%%, not %.1f%%", percent, due);
+}
+
+static void two_tenants(void)
+{
+    uint32_t ratio = (uint32_t[]){1, 3, 100}[between(0, 2)], weight = (uint32_t)scale_between(1, 100);
+    struct share *heavier = start_tenant(NULL, ratio * weight, 0);
+    run_for(scale_between(CEDE_US, CEDE_SEC)); /* which the other does not get back */
+    expect_split(heavier, start_tenant(NULL, weight, 0), ratio, 2 * CEDE_SEC);
+}
+
+TEST(tenants_share_by_weight_whatever_their_tasks_do, .procs = -1)
+{
+    for_each_seed(200, SIM_PROCS_MAX, two_tenants);
+}
+
+static void nested_tenants(void)
+{
+    struct share *beside = start_tenant(NULL, 100, 0), *outer = sim_new_share(NULL, 100, 0), *inner = outer;
+    for (int depth = between(0, 20); depth > 0; depth--) inner = sim_new_share(inner, CEDE_WEIGHT_MAX, 0);
+    struct share *first = start_tenant(inner, 3, 0), *second = start_tenant(inner, 1, 0);
+    expect_split(outer, beside, 1, 2 * CEDE_SEC);
+    expect_split(first, second, 3, 4 * CEDE_SEC);
+}
+
+TEST(nesting_divides_a_share_and_gains_nothing, .procs = -1)
+{
+    for_each_seed(40, 16, nested_tenants);
+}
+
+static void limited_tenant(void)
+{
+    double cpus = procs * between(2, 45) / 100.0;
+    bool is_alone = between(0, 1);
+    if (!is_alone) start_tenant(NULL, 100, 0);
+    struct share *limited = start_tenant(NULL, 100, cpus);
+    for (int64_t began = sim.now, before = 0; sim.now - began < 4 * CEDE_SEC; before = sim_cpu_time(limited)) {
+        run_for(200 * CEDE_MS);
+        double burst = (double)(sim_cpu_time(limited) - before) - cpus * 200 * CEDE_MS;
+        EXPECT(burst <= 3.0 * SIM_SLICE * procs, "a burst of %.1f ms past a limit of %.2f", burst / 1e6, cpus);
+    }
+    double got = (double)sim_cpu_time(limited) / (4.0 * CEDE_SEC);
+    EXPECT(got > cpus - 0.02 * procs && got < cpus + 0.02 * procs, "%.3f CPUs under a limit of %.3f", got, cpus);
+}
+
+TEST(a_limit_is_reached_and_passed_by_a_few_slices_at_most, .procs = -1)
+{
+    for_each_seed(60, 16, limited_tenant);
+}
+
+static void ticker_beside_tenants(void)
+{
+    for (int i = between(1, 8); i > 0; i--) start_tenant(NULL, 100, 0);
+    sim.share = sim_new_share(NULL, 100, 0);
+    probes.all = probes.late = 0;
+    probes.allowed = 2 * CEDE_MS;
+    start(tick, 10 * CEDE_US, CEDE_MS);
+    run_for(CEDE_SEC);
+    EXPECT(probes.all > 300 && probes.late * 100 <= probes.all, "%d of %d ticks were late", probes.late, probes.all);
+}
+
+TEST(a_tenant_that_is_owed_cpu_runs_at_once, .procs = -1)
+{
+    for_each_seed(60, 16, ticker_beside_tenants);
 }
