@@ -168,7 +168,7 @@ def plan_tests(plan: Plan) -> list[str]:
     files = runner_sources() + [file for file in sources("tests/**/test_*.c*") if "/components/" not in file]
     # Parts that are tested alone, through their internal headers.
     files += sources("platform/linux/cgroup.c", "core/sched/policy.c", "core/sched/account.c",
-                     "tests/core/sched/simulator.c")
+                     "tests/core/sched/simulator.c", "tools/stress/contract.c")
     return [plan.program("tests/cede-tests", files, libs=TEST_LIBS)]
 
 

@@ -3,13 +3,17 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tests/support.h"
+#include "tools/stress/contract.h"
 
 #define NO_PREEMPTION "CEDE_DEBUG=asyncpreemptoff=1"
 
@@ -17,8 +21,8 @@
 static const char *pass(const char *scenario, int hogs)
 {
     char command[128];
-    snprintf(command, sizeof command, "cede-stress %s --json --hogs %d --duration %dms --max-gap 5s %s", scenario, hogs,
-             test_emulator() ? 400 : 100, test_movable ? "--movable" : "");
+    snprintf(command, sizeof command, "cede-stress %s --json --hogs %d --procs %d --duration %dms --max-gap 5s %s",
+             scenario, hogs, cede_maxprocs(0), test_emulator() ? 400 : 100, test_movable ? "--movable" : "");
     struct child child = run_built(command, NULL, 25);
     assert_exited(&child, 0);
     assert_int_equal(count_occurrences(child.out, "\"verdict\": \"ok\""), 1);
@@ -44,13 +48,57 @@ SCENARIO(pingpong, "trips")
 SCENARIO(spawn, "spawns")
 SCENARIO(yield, "yields")
 SCENARIO(check, "checks")
+SCENARIO(lock, "locks")
+SCENARIO(nappers, "naps")
+SCENARIO(catnaps, "naps")
+SCENARIO(herd, "wakes")
+SCENARIO(locked, "polls")
+
+TEST(nobody_starves_beside_yielders_or_a_napper, .also_movable = true)
+{
+    assert_matches(pass("yielders", 9), "\"rounds\": [1-9].*\"yields\": [1-9].*\"naps\": [1-9]");
+    assert_matches(pass("shares", 9), "\"rounds\": [1-9].*\"naps\": [1-9]");
+}
+
+TEST(a_scenario_with_a_probe_reports_its_wait, .also_movable = true)
+{
+    assert_true(number_after(pass("backlog", 4), "\"newcomer_p99_ns\": {\"value\":") > 0);
+    assert_true(number_after(pass("timers", 1), "\"timer_p50_ns\": {\"value\":") > 0);
+    const char *tree = pass("tree", 1);
+    assert_true(number_after(tree, "\"newcomer_p99_ns\": {\"value\":") > 0);
+    assert_true(number_after(tree, "\"leaves\":") > 0);
+    assert_true(number_after(tree, "\"stacks\": {\"value\":") > 22);
+}
 
 TEST(nobody_starves_in_the_mix, .also_movable = true)
 {
-    const char *out = pass("mix", 10);
-    const char *kinds[] = {"\"rounds\":", "\"fills\":", "\"mallocs\":", "\"sleeps\":", "\"reads\":",
-                           "\"holds\":",  "\"trips\":", "\"spawns\":",  "\"yields\":", "\"checks\":"};
+    const char *out = pass("mix", 13);
+    const char *kinds[] = {
+        "\"rounds\":", "\"fills\":",  "\"mallocs\":", "\"sleeps\":", "\"reads\":", "\"holds\":", "\"trips\":",
+        "\"spawns\":", "\"yields\":", "\"checks\":",  "\"naps\":",   "\"locks\":", "\"wakes\":"};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) assert_true(number_after(out, kinds[i]) > 0);
+}
+
+/* Returns what the mix's hogs count, which shows their kinds. */
+static char *kinds_in_mix(int seed)
+{
+    char command[128];
+    snprintf(command, sizeof command, "cede-stress mix --json --hogs 3 --duration 1ms --max-gap 5s --seed %d", seed);
+    struct child child = run_built(command, NULL, 10);
+    assert_exited(&child, 0);
+    char *kinds = strstr(child.out, "\"work\":"), *end = kinds;
+    assert_non_null(kinds);
+    for (const char *c = kinds; *c != '}'; c++)
+        if (*c < '0' || *c > '9') *end++ = *c;
+    *end = '\0';
+    return kinds;
+}
+
+TEST(the_seed_decides_the_mix, .procs = 1)
+{
+    const char *first = kinds_in_mix(1);
+    assert_string_equal(first, kinds_in_mix(1));
+    assert_string_not_equal(first, kinds_in_mix(2));
 }
 
 /* ---- The judge ---- */
@@ -75,7 +123,7 @@ TEST(starvation_is_reported_though_the_duration_is_shorter_than_the_gap, .procs 
     assert_int_equal(number_after(child.out, "\"preemptions\":"), 0);
 }
 
-/* The sleeper borrows the P and is served, but the first hog's turn outlasts the test. */
+/* The sleeper preempts and is served, but the first hog's time slice outlasts the test. */
 TEST(starved_hogs_are_reported_though_the_sleeper_is_served, .procs = 1)
 {
     struct child child = run_built("cede-stress loop --hogs 4 --duration 50ms --max-gap 1s", "CEDE_SLICE=1h", 20);
@@ -100,11 +148,71 @@ static double default_gap(const char *arguments, const char *env)
     return number_after(run_built(command, env, 10).out, "\"allowed_gap_ns\":");
 }
 
-TEST(the_default_gap_grows_with_the_hogs_and_the_slice, .procs = 1)
+static int64_t in_whole_ticks(int64_t ns)
 {
-    assert_int_equal(default_gap("", NULL), (250 + 4 * 8 * 10) * CEDE_MS);
-    assert_int_equal(default_gap("--hogs 100", NULL), (250 + 4 * 100 * 10) * CEDE_MS);
-    assert_int_equal(default_gap("--hogs 2", "CEDE_SLICE=0.1 S"), (250 + 4 * 2 * 100) * CEDE_MS);
+    struct timespec tick;
+    assert_int_equal(clock_getres(CLOCK_MONOTONIC_COARSE, &tick), 0);
+    return roundup(ns, tick.tv_nsec);
+}
+
+/* The sleeper is one more task. */
+TEST(the_default_gap_is_five_rounds_and_50_ms, .procs = 1)
+{
+    int64_t slice = in_whole_ticks(10 * CEDE_MS), long_slice = in_whole_ticks(100 * CEDE_MS);
+    assert_int_equal(default_gap("", NULL), 5 * (8 + 1) * slice + 50 * CEDE_MS);
+    assert_int_equal(default_gap("--hogs 300", NULL), 5 * (300 + 1) * slice + 50 * CEDE_MS);
+    assert_int_equal(default_gap("--hogs 2", "CEDE_SLICE=0.1 S"), 5 * (2 + 1) * long_slice + 50 * CEDE_MS);
+}
+
+/* The herd's sleep is up to 200 ms, and only --max-gap counts it. */
+TEST(the_sleep_of_a_hog_is_not_a_wait, .procs = 1)
+{
+    const char *out = run_built("cede-stress herd --hogs 1 --duration 500ms --json", "CEDE_SLICE=1s", 20).out;
+    double gap = number_after(out, "\"longest_gap_ns\":");
+    assert_true(gap > 0);
+    assert_int_equal(number_after(out, "\"longest_wait_ns\":"), MAX(gap - 200 * CEDE_MS, 0));
+    out = pass("herd", 1);
+    assert_int_equal(number_after(out, "\"longest_wait_ns\":"), number_after(out, "\"longest_gap_ns\":"));
+}
+
+/* With no preemption the sleeper waits for each 30 ms of the herd's, which is far inside the gap of this slice. */
+TEST(a_late_sleeper_breaks_the_contract_unless_the_gap_is_given, .procs = 1)
+{
+    const char *env = NO_PREEMPTION " CEDE_SLICE=1s";
+    struct child child = run_built("cede-stress herd --hogs 6 --duration 300ms", env, 20);
+    assert_exited(&child, 1);
+    assert_matches(child.out, "^herd +unfair ");
+    assert_contains(child.out, "UNFAIR herd: the sleeper's p99 lateness was");
+    assert_lacks(child.out, "STARVED");
+
+    child = run_built("cede-stress herd --hogs 6 --duration 300ms --max-gap 20s --json", env, 20);
+    assert_exited(&child, 0);
+    assert_valid_json(child.out);
+    assert_true(number_after(child.out, "\"sleeper_p99_ns\": {\"value\":") > LIGHT_P99_MAX);
+}
+
+TEST(a_newcomer_that_never_runs_is_reported, .procs = 1)
+{
+    struct child child = run_built("cede-stress backlog --hogs 1 --duration 1ms", NO_PREEMPTION, 20);
+    assert_exited(&child, 1);
+    assert_contains(child.out, "STARVED backlog: a task from a plain thread");
+    assert_contains(child.out, "UNFAIR backlog: a new task's p99 wait");
+}
+
+TEST(the_cpu_time_of_a_napper_is_compared_with_that_of_the_loops, .procs = 1)
+{
+    const char *out = pass("shares", 9);
+    assert_matches(out, "\"napper_cpu_ns\": \\{\"value\": [1-9][0-9]{5,9}, \"limit\": [1-9][0-9]{6,9},");
+    assert_lacks(pass("loop", 2), "napper_cpu_ns");
+}
+
+TEST(a_share_may_be_a_fifth_more_than_that_of_a_loop_or_that_of_a_light_task, .procs = -1)
+{
+    struct load load = {.tasks = 9, .cpus = 2, .slice = 10 * CEDE_MS, .tick = 4 * CEDE_MS};
+    assert_int_equal(contract_share(&load, 988 * CEDE_MS, 5 * CEDE_SEC), 1200 * CEDE_MS);
+    assert_int_equal(contract_share(&load, 988 * CEDE_MS, 100 * CEDE_SEC), 5 * CEDE_SEC);
+    assert_int_equal(contract_wait(&load), (5 * 9 * 12 / 2 + 50) * CEDE_MS);
+    assert_int_equal(contract_time_to_compute(&load, 10 * CEDE_MS), 45 * CEDE_MS);
 }
 
 static void stress_with_few_descriptors(void *unused)

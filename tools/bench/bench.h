@@ -25,6 +25,7 @@ struct workload {
 extern const struct workload latency_workloads[];
 extern const struct workload network_workloads[];
 extern const struct workload sharing_workloads[];
+extern const struct workload fairness_workloads[];
 extern const struct workload component_workloads[];
 
 /* The command line's ARG, or `fallback` if there is none. Ends the program if it is below `least`. */

@@ -5,6 +5,7 @@
 
 #include "hogs.h"
 #include "side.h"
+#include "tools/common/spin.h"
 
 static FILE *log_file;
 
@@ -55,9 +56,63 @@ static void wake_and_print(void)
     fclose(log_file);
 }
 
+static void sleep_until(int64_t deadline)
+{
+    int64_t left = deadline - measure_now();
+    if (left > 0) side_sleep(left);
+}
+
+static void wake_and_compute(void *wakes_at)
+{
+    sleep_until(*(int64_t *)wakes_at);
+    spin_for(30 * MS);
+}
+
+/* herd [TASKS]: they wake together, once the sleeper has a record of quick wakes, and compute for 30 ms each. */
+static void herd(void)
+{
+    static int64_t wakes_at;
+    spin_calibrate();
+    wakes_at = measure_now() + 500 * MS;
+    for (long left = argument(0, 1000); left; left--) side_start(wake_and_compute, &wakes_at);
+    while (wakes_at - measure_now() > 20 * MS) side_sleep(MS);
+    report_lateness(MS, 2500, NULL);
+}
+
+struct timer {
+    int64_t due, lateness;
+    atomic_bool is_done;
+};
+
+static void wake_and_block(void *arg)
+{
+    struct timer *timer = arg;
+    sleep_until(timer->due);
+    timer->lateness = measure_now() - timer->due;
+    sleep_thread(3 * MS);
+    timer->is_done = true;
+}
+
+/* How late the last of four timers is, when they are 100 µs apart and each task then blocks its thread. */
+static void four_timers(void)
+{
+    enum { TIMERS = 4, PERIOD = 10 * MS, MOST = WINDOW / PERIOD };
+    int64_t lateness[MOST];
+    for (size_t n = 0; n < MOST; n++) {
+        struct timer timers[TIMERS];
+        int64_t first = measure_now() + PERIOD / 2;
+        for (int i = 0; i < TIMERS; i++) {
+            timers[i] = (struct timer){.due = first + 100 * US * i};
+            side_start(wake_and_block, &timers[i]);
+        }
+        for (int i = 0; i < TIMERS; i++)
+            while (!timers[i].is_done) side_sleep(PERIOD);
+        lateness[n] = timers[TIMERS - 1].lateness;
+    }
+    report_durations(lateness, MOST);
+}
+
 const struct workload latency_workloads[] = {
-    {"sleep", short_sleep},
-    {"wake", wake},
-    {"wake-print", wake_and_print},
-    {NULL, NULL},
+    {"sleep", short_sleep},       {"wake", wake}, {"wake-print", wake_and_print}, {"herd", herd},
+    {"four-timers", four_timers}, {NULL, NULL},
 };

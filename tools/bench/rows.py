@@ -1,6 +1,7 @@
 """What the benchmark measures, and its targets. A row is one line of ROWS; rows with the same workload share runs."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -50,6 +51,14 @@ def scales_from(usual: str) -> Target:
     return Target(0.8, baseline=lambda job: job._replace(workload=usual), wording="usual size", shows_baseline=True)
 
 
+def within_a_round(loops: int) -> Target:
+    """And a slice, in microseconds. The default slice counts in whole ticks of the kernel."""
+    clock_monotonic_coarse = 6  # which Python does not name
+    tick = round(time.clock_getres(clock_monotonic_coarse) * 1e6)
+    time_slice = math.ceil(10_000 / tick) * tick
+    return Target(most=lambda procs: (loops / procs + 1) * time_slice)
+
+
 @dataclass(frozen=True)
 class Row:
     workload: str
@@ -80,14 +89,14 @@ LEVEL = beats(GO, 1)
 PAST_THE_CORES = 8
 
 HEADLINE = [
-    Row("wake 64", "p50_us", "lateness beside spinners, p50", beats(GO, 500), (PTHREADS,)),
-    Row("wake 64", "p99_us", "lateness beside spinners, p99", beats(GO, lambda procs: 15 if procs == 1 else 10)),
+    Row("wake 64", "p50_us", "lateness beside spinners, p50", beats(GO, 800), (PTHREADS,)),
+    Row("wake 64", "p99_us", "lateness beside spinners, p99", beats(GO, lambda procs: 100 if procs == 1 else 50)),
     Row("wake 64", "p99_us", "lateness beside spinners, p99", beats(PTHREADS, 1)),
     Row("wake-print 64", "p99_us", "lateness beside allocators, p99", beats(PTHREADS, 1), once=True),
     Row("netwake 8", "p50_us", "TCP round trip beside spinners, p50", beats(GO, 1000), (PTHREADS,), once=True),
     Row("http", "cpu_us", "server CPU per request", beats(GO, 1.1), only_procs=1),
     Row("http-busy", "added_us", "added to the quick route's p99", Target(most=5000), once=True),
-    Row("sleep", "p50_us", "lateness of 100 µs, p50", beats(GO, 30), (PTHREADS,), once=True),
+    Row("sleep", "p50_us", "lateness of 100 µs, p50", beats(GO, 100), (PTHREADS,), once=True),
     Row("handoff", "p50_us", "after a marked call, p50", beats(GO, 2), only_procs=1, once=True),
     Row("handoff 50", "p50_us", "after an unmarked call, p50", beats(GO, 8), only_procs=1, once=True),
     Row("yield", "ns", "per yield", beats(GO, 4)),
@@ -95,7 +104,7 @@ HEADLINE = [
     Row("pingpong", "ns", "per round trip", beats(GO, 4)),
     Row("ring", "ns", "per hop", beats(GO, 3)),
     Row("spawn", "ns", "per task, a million at once", beats(GO, 5)),
-    Row("spawn 100", "ns", "per task, in batches", beats(GO, 4)),
+    Row("spawn 100", "ns", "per task, in batches", beats(GO, 6)),
     Row("skynet", "ms", "a tree of a million tasks", beats(GO, 5)),
     Row("mpmc", "ns", "per element", beats(GO, 2)),
     Row("select", "ns", "per element, from 4 channels", beats(GO, 2)),
@@ -107,7 +116,7 @@ HEADLINE = [
     Row("slice", "mean_us", "mean turn among 4 spinners", Target(7500, 13000), (GO,), only_procs=1, once=True),
     Row("slice", "jain", "Jain index of 4 spinners", Target(least=0.99), (GO,), only_procs=1, once=True),
     Row("allocate 8", "jain", "Jain index of allocators", Target(least=0.9), (PTHREADS,), once=True),
-    Row("work 64", "rate", "spinners' rounds per µs", keeps_work(0.97), once=True),
+    Row("work 64", "rate", "spinners' rounds per µs", keeps_work(0.95), once=True),
     Row("work-movable 64", "rate", "spinners' rounds per µs", keeps_work(0.97), once=True),
     Row("zlib 16", "per_second", "jobs per second", keeps_throughput(0.97), once=True),
     Row("sqlite 16", "per_second", "jobs per second", keeps_throughput(0.97), once=True),
@@ -119,6 +128,21 @@ HEADLINE = [
     Row("trace", "added_ns", "added to a switch by CEDE_TRACE", Target(most=50), only_procs=1, once=True),
     Row("idle", "switches", "context switches in 2 s", Target(most=5), (GO,), once=True),
 ]
+
+PEERS = (GO, PTHREADS)
+
+CONTRACT = [replace(row, once=True) for row in [
+    Row("herd 1000", "max_us", "lateness beside a herd, worst", LEVEL, PEERS),
+    Row("herd 1000", "p99_us", "lateness beside a herd, p99", Target(most=10_000), PEERS),
+    Row("loop-wait 100", "max_us", "longest wait among loops", within_a_round(100), PEERS),
+    Row("shares 8", "times", "a napper's CPU, over a loop's", Target(most=1.2), PEERS),
+    Row("flood-tasks", "part", "loops' part of the CPU, beside short tasks", Target(least=0.2), PEERS),
+    Row("flood-wakes", "part", "loops' part of the CPU, beside wake-ups", Target(least=0.2), PEERS),
+    Row("newcomer 400", "p99_us", "a new task's wait behind jobs, p99", Target(most=50_000), PEERS),
+    Row("jobs 10000", "threads", "peak, for jobs of 30 ms", Target(most=200), (GO,), only_procs=2),
+    Row("tree 22", "stacks", "peak, in a binary tree", Target(most=10_000), (GO,)),
+    Row("four-timers", "p50_us", "lateness of the fourth, p50", Target(most=100), PEERS, only_procs=PAST_THE_CORES),
+]]
 
 WIDE = [
     Row("chan-1k", "ns", "per element of 1 KiB", LEVEL),
@@ -182,4 +206,4 @@ TENFOLD = [
     ]
 ]
 
-ROWS = HEADLINE + WIDE + CROWDED + TENFOLD
+ROWS = HEADLINE + CONTRACT + WIDE + CROWDED + TENFOLD

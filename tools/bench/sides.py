@@ -16,6 +16,9 @@ TIMED_OUT = (124, 128 + signal.SIGKILL)  # the exit statuses of timeout(1)
 # What a workload needs in place of cede's default settings.
 SETTINGS = {"threads": {"CEDE_SLICE": "200us"}}
 
+# Workloads that need more than the usual limit: `jobs` is 300 s of CPU time, and `tree` over 20.
+LONGER_LIMITS_SECONDS = {"jobs": 400, "tree": 120}
+
 Figures = dict[str, str]
 
 
@@ -91,10 +94,12 @@ def build_go_peer(build_dir: Path) -> str:
 def run(job: Job, build_dir: Path) -> Figures:
     words = job.workload.split()
     command = [str(job.side.program(build_dir)), *words]
+    cpus = allowed_cpus()[:job.procs]
     if job.side is Side.PTHREADS or job.workload == "http":  # whose client takes the next CPU
-        command = ["taskset", "--cpu-list", ",".join(map(str, allowed_cpus()[:job.procs])), *command]
+        command = ["taskset", "--cpu-list", ",".join(map(str, cpus)), *command]
     settings = {"GOMAXPROCS": str(job.procs), "CEDE_MAXPROCS": str(job.procs), **SETTINGS.get(words[0], {})}
-    figures = dict(re.findall(r"(\S+)=(\S+)", output_of(command, settings)))
-    if figures.get("P") != str(job.procs):
+    output = output_of(command, settings, LONGER_LIMITS_SECONDS.get(words[0], TIME_LIMIT_SECONDS))
+    figures = dict(re.findall(r"(\S+)=(\S+)", output))
+    if figures.get("P") != str(len(cpus) if job.side is Side.PTHREADS else job.procs):
         raise Failure(f"it ran at P={figures.get('P')}")
     return figures

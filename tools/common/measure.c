@@ -5,11 +5,26 @@
 #include <string.h>
 #include <time.h>
 
+static int64_t ask_clock(int (*call)(clockid_t, struct timespec *), clockid_t clock)
+{
+    struct timespec time;
+    call(clock, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 int64_t measure_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return ask_clock(clock_gettime, CLOCK_MONOTONIC);
+}
+
+int64_t measure_cpu_time(void)
+{
+    return ask_clock(clock_gettime, CLOCK_PROCESS_CPUTIME_ID);
+}
+
+int64_t measure_tick(void)
+{
+    return ask_clock(clock_getres, CLOCK_MONOTONIC_COARSE);
 }
 
 long measure_status(const char *key)

@@ -8,6 +8,12 @@
 /* Nanoseconds on the monotonic clock, which every process shares. */
 int64_t measure_now(void);
 
+/* The CPU time of all the process's threads. */
+int64_t measure_cpu_time(void);
+
+/* The period of the kernel's tick. */
+int64_t measure_tick(void);
+
 /* A numeric field of /proc/self/status, such as "VmRSS" (in KiB) or "Threads"; -1 if absent. */
 long measure_status(const char *key);
 

@@ -13,11 +13,13 @@
 
 #include "check.h"
 #include "tools/common/measure.h"
+#include "tools/common/spin.h"
 
 #define FILL_BYTES ((size_t)256 << 20)
 #define LOCK_HOLD (5 * CEDE_MS)
+#define LEAF_WORK (5 * CEDE_US)
 
-static const struct timespec block_time = {.tv_nsec = 20 * CEDE_MS};
+enum { TREE_DEPTH = 22 };
 
 /* One for all the hogs, to bound the memory. Volatile, so that the compiler cannot drop a fill that nobody reads. */
 static char *volatile fill_area;
@@ -45,14 +47,30 @@ static void start_task(const struct hog *hog, cede_fn *body, void *arg)
     must(cede_go_with(body, arg, &(cede_opts){.movable = hog->movable}), "cede_go_with");
 }
 
+/* Hogs and newcomers share this function, so that a scheduler cannot tell them apart by it. */
+static void enter(void *arg)
+{
+    struct hog *hog = arg;
+    if (hog) kinds[hog->kind].body(hog);
+}
+
 void hog_start(struct hog *hog)
 {
-    start_task(hog, scenarios[hog->kind].body, hog);
+    start_task(hog, enter, hog);
+}
+
+int64_t hog_time_newcomer(void)
+{
+    cede_wg ended = {0};
+    int64_t start = measure_now();
+    must(cede_wg_go(&ended, enter, NULL), "cede_wg_go");
+    must(cede_wg_wait(&ended, CEDE_FOREVER), "cede_wg_wait");
+    return measure_now() - start;
 }
 
 static void loop_hog(void *hog)
 {
-    for (;;) count_step(hog);
+    spin_counting(&((struct hog *)hog)->steps, SPIN_FOR_EVER);
 }
 
 static void memset_hog(void *hog)
@@ -78,24 +96,80 @@ static void malloc_hog(void *arg)
     }
 }
 
-/* Here and in read_hog, EINTR is a failure: preemption must not be seen. */
-static void sleep_hog(void *hog)
+static struct timespec to_timespec(int64_t ns)
+{
+    return (struct timespec){ns / CEDE_SEC, ns % CEDE_SEC};
+}
+
+void sleep_raw(int64_t ns)
+{
+    struct timespec length = to_timespec(ns);
+    must_libc(nanosleep(&length, NULL) == 0, "nanosleep");
+}
+
+static void sleep_in_cede(int64_t ns)
+{
+    cede_sleep(ns);
+}
+
+static void sleep_until_multiple_of(int64_t period)
+{
+    cede_sleep_until((cede_now() / period + 1) * period);
+}
+
+static void keep_rhythm(struct hog *hog, void (*nap)(int64_t ns))
 {
     for (;;) {
-        must_libc(nanosleep(&block_time, NULL) == 0, "nanosleep");
+        nap(hog->rhythm.nap);
         count_step(hog);
+        spin_counting(&hog->rounds, hog->rhythm.work);
     }
 }
 
+static void sleep_hog(void *hog)
+{
+    keep_rhythm(hog, sleep_raw);
+}
+
+static void nap_hog(void *hog)
+{
+    keep_rhythm(hog, sleep_in_cede);
+}
+
+static void herd_hog(void *hog)
+{
+    keep_rhythm(hog, sleep_until_multiple_of);
+}
+
+/* Returns an fd that becomes readable once in each of the hog's naps. */
+static int open_timer(const struct hog *hog, int flags)
+{
+    struct timespec period = to_timespec(hog->rhythm.nap);
+    int timer = timerfd_create(CLOCK_MONOTONIC, flags);
+    must_libc(timer >= 0, "timerfd_create");
+    must_libc(timerfd_settime(timer, 0, &(struct itimerspec){period, period}, NULL) == 0, "timerfd_settime");
+    return timer;
+}
+
+/* EINTR is a failure here too. */
 static void read_hog(void *hog)
 {
-    int timer = timerfd_create(CLOCK_MONOTONIC, 0);
-    must_libc(timer >= 0, "timerfd_create");
-    must_libc(timerfd_settime(timer, 0, &(struct itimerspec){block_time, block_time}, NULL) == 0, "timerfd_settime");
-    for (;;) {
+    for (int timer = open_timer(hog, 0);; count_step(hog)) {
         uint64_t expiries;
         must_libc(read(timer, &expiries, sizeof expiries) >= 0, "read");
-        count_step(hog);
+    }
+}
+
+/* It is without its thread for half of the time, since at the thread limit the others could rightly wait for ever. */
+static void locked_read_hog(void *arg)
+{
+    struct hog *hog = arg;
+    for (int timer = open_timer(hog, TFD_NONBLOCK);; count_step(hog)) {
+        uint64_t expiries;
+        cede_lock_thread();
+        must((int)cede_read(timer, &expiries, sizeof expiries, CEDE_FOREVER), "cede_read");
+        cede_unlock_thread();
+        cede_sleep(hog->rhythm.nap / 2);
     }
 }
 
@@ -135,6 +209,25 @@ static void mutex_hog(void *hog)
         compute_under_lock(&locks);
         count_step(hog);
     }
+}
+
+static void compute_under_cede_mutex(cede_mutex *mutex)
+{
+    cede_mutex_lock(mutex);
+    spin_for(LOCK_HOLD);
+    cede_mutex_unlock(mutex);
+}
+
+static void lock_rival(void *mutex)
+{
+    for (;;) compute_under_cede_mutex(mutex);
+}
+
+static void lock_hog(void *hog)
+{
+    cede_mutex mutex = {0};
+    start_task(hog, lock_rival, &mutex);
+    for (;; count_step(hog)) compute_under_cede_mutex(&mutex);
 }
 
 static void pingpong_partner(void *table)
@@ -180,30 +273,48 @@ static void check_hog(void *arg)
     }
 }
 
-const struct scenario scenarios[SCENARIOS] = {
-    [LOOP] = {"loop", "a loop that makes no calls", "rounds", loop_hog, false},
-    [MEMSET] = {"memset", "one memset of 256 MiB after another", "fills", memset_hog, false},
-    [MALLOC] = {"malloc", "malloc and free of up to 16 KiB", "mallocs", malloc_hog, false},
-    [SLEEP] = {"sleep", "a raw nanosleep of 20 ms, over and over", "sleeps", sleep_hog, true},
-    [READ] = {"read", "a raw read that blocks for 20 ms, over and over", "reads", read_hog, true},
-    [MUTEX] = {"mutex", "two tasks that take turns to compute under a pthread mutex", "holds", mutex_hog, true},
-    [PINGPONG] = {"pingpong", "two tasks that wake each other through a channel", "trips", pingpong_hog, false},
-    [SPAWN] = {"spawn", "a chain of tasks, each of which starts the next", "spawns", spawn_hog, false},
-    [YIELD] = {"yield", "a loop around cede_yield", "yields", yield_hog, false},
-    [CHECK] = {"check", "pairs of tasks, one movable, that check their own results", "checks", check_hog, false},
-    [MIX] = {"mix", "all of these together, in an order drawn from the seed", NULL, NULL, false},
+struct subtree {
+    struct hog *hog;
+    int depth;
 };
 
-/* The mix deals from a shuffled deck, so that no kind comes twice before every kind has come once. */
-static void shuffle_kinds(int deck[KINDS], unsigned seed)
+static void fork_and_join(void *arg)
 {
-    for (int i = 0; i < KINDS; i++) deck[i] = i;
-    for (int i = KINDS - 1; i > 0; i--) {
-        int other = rand_r(&seed) % (i + 1), kind = deck[other];
-        deck[other] = deck[i];
-        deck[i] = kind;
+    const struct subtree *tree = arg;
+    if (!tree->depth) {
+        spin_for(LEAF_WORK);
+        tree->hog->steps++; /* leaves run on several Ps at once */
+        return;
     }
+    struct subtree half = {tree->hog, tree->depth - 1};
+    cede_opts opts = {.movable = tree->hog->movable};
+    cede_wg halves = {0};
+    for (int i = 0; i < 2; i++) must(cede_wg_go_with(&halves, fork_and_join, &half, &opts), "cede_wg_go_with");
+    must(cede_wg_wait(&halves, CEDE_FOREVER), "cede_wg_wait");
 }
+
+static void tree_hog(void *hog)
+{
+    for (;;) fork_and_join(&(struct subtree){hog, TREE_DEPTH});
+}
+
+const struct kind_traits kinds[KINDS] = {
+    [LOOP] = {"rounds", loop_hog, 1, false},
+    [MEMSET] = {"fills", memset_hog, 1, false},
+    [MALLOC] = {"mallocs", malloc_hog, 1, false},
+    [SLEEP] = {"sleeps", sleep_hog, 1, true},
+    [READ] = {"reads", read_hog, 1, true},
+    [MUTEX] = {"holds", mutex_hog, 2, true},
+    [PINGPONG] = {"trips", pingpong_hog, 2, false},
+    [SPAWN] = {"spawns", spawn_hog, 2, false},
+    [YIELD] = {"yields", yield_hog, 1, false},
+    [CHECK] = {"checks", check_hog, 3, false},
+    [NAP] = {"naps", nap_hog, 1, false},
+    [LOCK] = {"locks", lock_hog, 2, false},
+    [HERD] = {"wakes", herd_hog, 1, false},
+    [TREE] = {"leaves", tree_hog, TREE_DEPTH + 1, false},
+    [LOCKED_READ] = {"polls", locked_read_hog, 1, true},
+};
 
 /* Returns the time of one fill, once the pages are there. */
 static int64_t make_fill_area(void)
@@ -225,18 +336,15 @@ static void allow_many_descriptors(void)
     must_libc(setrlimit(RLIMIT_NOFILE, &limit) == 0, "setrlimit");
 }
 
-int64_t hogs_prepare(struct hog *hogs, int count, int scenario, int seed, bool movable)
+void hogs_prepare(struct hog *hogs, int count, int seed, bool movable)
 {
-    int deck[KINDS];
-    shuffle_kinds(deck, seed);
-    bool present[KINDS] = {false};
+    int64_t fill_time = 0;
     for (int i = 0; i < count; i++) {
-        int kind = scenario == MIX ? deck[i % KINDS] : scenario;
-        hogs[i].kind = kind;
-        hogs[i].seed = (unsigned)seed + i;
-        hogs[i].movable = movable && !scenarios[kind].blocks_thread;
-        present[kind] = true;
+        struct hog *hog = &hogs[i];
+        hog->seed = (unsigned)seed + i;
+        hog->movable = movable && !kinds[hog->kind].blocks_thread;
+        if (hog->kind == READ || hog->kind == LOCKED_READ) allow_many_descriptors();
+        if (hog->kind == MEMSET && !fill_time) fill_time = make_fill_area();
+        if (hog->kind == MEMSET) hog->fill_time = fill_time;
     }
-    if (present[READ]) allow_many_descriptors();
-    return present[MEMSET] ? make_fill_area() : 0;
 }

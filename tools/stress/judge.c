@@ -4,7 +4,8 @@
  * the last look that still saw it, so a judge that is itself held up does not invent one.
  *
  * When the duration is over, the trial goes on until each hog has either run once more or passed the allowed gap, and
- * then until the sleeper has. So a short duration hides no starvation, even if it ends before the hogs have begun. */
+ * then until the sleeper and any probe have. So a short duration hides no starvation, even if it ends before the hogs
+ * have begun. */
 #include "judge.h"
 
 #include <err.h>
@@ -20,22 +21,26 @@
 #include <unistd.h>
 
 #include "report.h"
+#include "rules.h"
 #include "tools/common/measure.h"
 #include "trial.h"
 
 #define LOOK_EVERY (5 * MILLISECOND)
 #define SETUP_LIMIT (60 * SECOND)
-#define LONGEST_TICK (10 * MILLISECOND)
-#define MACHINE_NOISE (250 * MILLISECOND)
-#define ROUNDS_ALLOWED 4
 
 struct watch {
-    uint64_t steps;
+    uint64_t progress;
     int64_t since; /* when the judge first saw this count */
     int64_t longest_gap;
+    int64_t own_step; /* how much of a gap the hog's own sleep or fill may take */
 };
 
-static pid_t start_child(struct board *board, int scenario, const struct options *options)
+static int64_t longest_wait(const struct watch *watch)
+{
+    return watch->longest_gap - watch->own_step;
+}
+
+static pid_t start_child(struct board *board, const struct scenario *scenario, const struct options *options)
 {
     signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, the child's status would be lost */
     pid_t judge = getpid();
@@ -73,32 +78,22 @@ static bool await_start(const struct board *board, pid_t child, struct result *r
     return false;
 }
 
-/* Past 100 hogs that keep a thread, cede starts the next only every few turns: see docs/limits.md. */
-static int64_t turns_to_admit(int64_t hogs)
+static struct load load_of(const struct board *board, const struct scenario *scenario, const struct options *options)
 {
-    int64_t turns = 0;
-    for (int64_t started = 100; started < hogs; started++) turns += MAX(4, started / 64);
-    return turns;
-}
-
-/* A fair scheduler makes a hog wait one round, in which each hog on its CPU has a turn. Turns are whole kernel
- * ticks, and a hog shows nothing until it has finished a step. */
-static int64_t default_gap(const struct board *board, int64_t slice, bool movable)
-{
-    int64_t turn = MAX(slice, LONGEST_TICK) + board->longest_step;
-    int64_t round = turn * howmany(board->hog_count, board->cpus);
-    int64_t admission = movable ? 0 : turn * turns_to_admit(board->hog_count) / board->cpus;
-    return MIN(MACHINE_NOISE + ROUNDS_ALLOWED * round + admission, MAX_TIME);
+    struct load load = {1 + (scenario->probe != NULL), board->cpus, options->slice,
+                        measure_tick()}; /* 1 is the sleeper */
+    for (int i = 0; i < board->hog_count; i++) load.tasks += kinds[board->hogs[i].kind].tasks;
+    return load;
 }
 
 static void look_at(const struct hog *hog, struct watch *watch)
 {
     int64_t before = measure_now();
-    uint64_t steps = hog->steps;
-    if (steps == watch->steps) {
+    uint64_t progress = hog->steps + hog->rounds;
+    if (progress == watch->progress) {
         watch->longest_gap = MAX(watch->longest_gap, before - watch->since);
     } else {
-        watch->steps = steps;
+        watch->progress = progress;
         watch->since = measure_now();
     }
 }
@@ -109,66 +104,87 @@ static bool hogs_are_decided(const struct board *board, struct watch *watches, i
     bool decided = true;
     for (int i = 0; i < result->hogs; i++) {
         look_at(&board->hogs[i], &watches[i]);
-        decided &= watches[i].since > end || watches[i].longest_gap > result->allowed_gap;
+        decided &= watches[i].since > end || longest_wait(&watches[i]) > result->allowed_gap;
     }
     return decided;
 }
 
-/* Watches until every task's fate is known. Returns how long the sleeper is overdue, if that is too long, or 0. */
+/* Whether a wait has ended since then, or one has passed the allowed gap. */
+static bool series_is_decided(const struct series *series, int64_t since, int64_t now, const struct result *result)
+{
+    return now - series->due > result->allowed_gap || (series->began > since && series->count);
+}
+
+/* Watches until every task's fate is known. Returns the time of the last look. */
 static int64_t watch_trial(const struct board *board, pid_t child, struct watch *watches, int64_t duration,
                            struct result *result)
 {
-    int64_t end = board->start + duration, hogs_decided_at = 0;
-    for (int i = 0; i < result->hogs; i++) watches[i].since = board->start;
-
+    int64_t end = board->start + duration, hogs_decided_at = 0, now = board->start;
     while (child_goes_on(child, result)) {
-        int64_t now = measure_now();
-        int64_t due = board->due;
+        now = measure_now();
         if (hogs_are_decided(board, watches, end, result) && now >= end && !hogs_decided_at)
             hogs_decided_at = measure_now();
         result->elapsed = now - board->start;
-        if (hogs_decided_at && now - due > result->allowed_gap) return now - due;
-        if (hogs_decided_at && due - SLEEP_TIME > hogs_decided_at && board->wakeups) return 0;
+        if (hogs_decided_at && series_is_decided(&board->sleeper, hogs_decided_at, now, result) &&
+            (!result->scenario->probe || series_is_decided(&board->probe, hogs_decided_at, now, result)))
+            break;
         report_progress(result->scenario, result->elapsed, duration);
     }
-    return 0;
+    return now;
 }
 
-static void judge_sleeper(struct board *board, int64_t overdue, struct result *result)
+/* Adds the wait that was going on at the last look, if it was too long already, and sorts. Says whether any was. */
+static bool close_series(struct series *series, int64_t last_look, const struct result *result)
 {
-    size_t n = result->wakeups = board->wakeups;
-    if (overdue) board->lateness[n++] = overdue;
-    measure_sort(board->lateness, n);
-    result->p50 = measure_percentile(board->lateness, n, 50);
-    result->p99 = measure_percentile(board->lateness, n, 99);
-    result->worst = measure_percentile(board->lateness, n, 100);
-    result->sleeper_starved = result->worst > result->allowed_gap;
+    if (last_look - series->due > result->allowed_gap) series->waits[series->count++] = last_look - series->due;
+    measure_sort(series->waits, series->count);
+    return measure_percentile(series->waits, series->count, 100) > result->allowed_gap;
+}
+
+static void judge_sleeper(struct series *sleeper, int64_t last_look, struct result *result)
+{
+    result->wakeups = sleeper->count;
+    result->sleeper_starved = close_series(sleeper, last_look, result);
+    size_t n = sleeper->count;
+    result->p50 = measure_percentile(sleeper->waits, n, 50);
+    result->p99 = measure_percentile(sleeper->waits, n, 99);
+    result->worst = measure_percentile(sleeper->waits, n, 100);
 
     int bucket = 0;
     int64_t below = FIRST_BUCKET_BELOW;
     for (size_t i = 0; i < n; i++) {
-        for (; bucket < BUCKETS - 1 && board->lateness[i] >= below; bucket++) below *= 10;
+        for (; bucket < BUCKETS - 1 && sleeper->waits[i] >= below; bucket++) below *= 10;
         result->histogram[bucket]++;
     }
 }
 
-static void judge_hogs(const struct board *board, const struct watch *watches, struct result *result)
+/* Among the hogs of this kind that have the rhythm of the first. */
+static double fairness_of(const struct board *board, enum kind kind)
 {
     static double shares[MAX_HOGS];
-    result->fairness = 1;
-    for (int kind = 0; kind < KINDS; kind++) {
-        int n = 0;
-        for (int i = 0; i < result->hogs; i++) {
-            if (board->hogs[i].kind != kind) continue;
-            shares[n++] = (double)watches[i].steps;
-            result->lock_waits += board->hogs[i].lock_waits;
-            result->work[kind] += watches[i].steps;
-            result->hog_gap = MAX(result->hog_gap, watches[i].longest_gap);
-            result->starved_hogs += watches[i].longest_gap > result->allowed_gap;
-        }
-        result->hogs_of_kind[kind] = n;
-        if (n) result->fairness = MIN(result->fairness, measure_jain(shares, n));
+    const struct rhythm *rhythm = NULL;
+    size_t n = 0;
+    for (const struct hog *hog = board->hogs; hog < board->hogs + board->hog_count; hog++) {
+        if (hog->kind != kind) continue;
+        if (!rhythm) rhythm = &hog->rhythm;
+        if (hog->rhythm.nap == rhythm->nap && hog->rhythm.work == rhythm->work) shares[n++] = (double)hog->steps;
     }
+    return n ? measure_jain(shares, n) : 1;
+}
+
+static void judge_hogs(const struct board *board, const struct watch *watches, struct result *result)
+{
+    for (int i = 0; i < result->hogs; i++) {
+        const struct hog *hog = &board->hogs[i];
+        result->hogs_of_kind[hog->kind]++;
+        result->work[hog->kind] += hog->steps;
+        result->lock_waits += hog->lock_waits;
+        result->hog_gap = MAX(result->hog_gap, watches[i].longest_gap);
+        result->hog_wait = MAX(result->hog_wait, longest_wait(&watches[i]));
+        result->starved_hogs += longest_wait(&watches[i]) > result->allowed_gap;
+    }
+    result->fairness = 1;
+    for (enum kind kind = 0; kind < KINDS; kind++) result->fairness = MIN(result->fairness, fairness_of(board, kind));
 }
 
 static void stop_child(pid_t child)
@@ -180,22 +196,29 @@ static void stop_child(pid_t child)
 static void judge_trial(struct board *board, pid_t child, const struct options *options, struct result *result)
 {
     static struct watch watches[MAX_HOGS];
-    memset(watches, 0, sizeof watches);
+    struct load load = load_of(board, result->scenario, options);
     result->procs = board->procs;
     result->hogs = board->hog_count;
-    result->allowed_gap = options->max_gap ? options->max_gap : default_gap(board, options->slice, options->movable);
+    result->allowed_gap = options->max_gap ? options->max_gap : contract_wait(&load);
+    result->figures_are_judged = !options->max_gap;
+    for (int i = 0; i < board->hog_count; i++) {
+        int64_t own_step = board->hogs[i].rhythm.nap + contract_time_to_compute(&load, board->hogs[i].fill_time);
+        watches[i] = (struct watch){.since = board->start, .own_step = options->max_gap ? 0 : own_step};
+    }
 
-    int64_t overdue = watch_trial(board, child, watches, options->duration, result);
+    int64_t last_look = watch_trial(board, child, watches, options->duration, result);
     stop_child(child);
 
-    judge_sleeper(board, overdue, result);
+    judge_sleeper(&board->sleeper, last_look, result);
+    result->probe_starved = result->scenario->probe && close_series(&board->probe, last_look, result);
     judge_hogs(board, watches, result);
+    rules_apply(board, &load, result);
     result->threads = board->peak_threads;
     result->preemptions = board->preemptions;
     result->handoffs = board->handoffs;
 }
 
-struct result judge_scenario(int scenario, const struct options *options)
+struct result judge_scenario(const struct scenario *scenario, const struct options *options)
 {
     struct board *board =
         mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

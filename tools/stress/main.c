@@ -5,16 +5,18 @@
 #include "judge.h"
 #include "options.h"
 #include "report.h"
+#include "tools/common/spin.h"
 
 int main(int argc, char **argv)
 {
     struct options options = options_parse(argc, argv);
+    spin_calibrate();
     struct result results[SCENARIOS];
     int count = 0;
     bool passed = true;
     for (int scenario = 0; scenario < SCENARIOS; scenario++) {
         if (!options.chosen[scenario]) continue;
-        results[count] = judge_scenario(scenario, &options);
+        results[count] = judge_scenario(&scenarios[scenario], &options);
         passed &= result_passed(&results[count]);
         if (!options.json) report_row(&results[count], &options, count == 0);
         count++;

@@ -11,18 +11,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define DEFAULT_SLICE (10 * MILLISECOND)
+
 static void print_help(void)
 {
     printf("Usage: cede-stress [OPTION...] [SCENARIO...]\n"
            "\n"
            "Runs hogs, tasks that try to keep the CPU, beside a task that sleeps 1 ms at a time.\n"
-           "Reports how late the sleeper woke, and whether it or any hog starved.\n"
+           "Reports how late the sleeper woke, whether it or any hog starved, and whether the\n"
+           "scheduler kept the other rules of its contract.\n"
            "\n"
-           "  -n, --hogs N          hogs in each scenario (default: %d for each P)\n"
-           "  -p, --procs N         Ps (default: the runtime's, or CEDE_MAXPROCS)\n"
+           "  -n, --hogs N          hogs in each scenario (default: %d for each P, in most)\n"
+           "  -p, --procs N         Ps (default: the runtime's, or CEDE_MAXPROCS, in most)\n"
            "  -d, --duration TIME   least length of each scenario: 500ms, 2s, 1m (default: 1s)\n"
-           "  -g, --max-gap TIME    longest that a task may go without running\n"
-           "                        (default: 250ms, plus four rounds of the hogs' turns)\n"
+           "  -g, --max-gap TIME    judge only by this: the longest that a task may go without running\n"
+           "                        (default: the contract, whose gap is five rounds and 50ms)\n"
            "  -m, --movable         start tasks as movable, except hogs that block their thread\n"
            "  -s, --seed N          seed of the mix and of the malloc sizes (default: 1)\n"
            "  -j, --json            print JSON instead of tables\n"
@@ -31,7 +34,8 @@ static void print_help(void)
            "Scenarios (default: all):\n",
            HOGS_PER_PROC);
     for (int i = 0; i < SCENARIOS; i++) printf("  %-10s %s\n", scenarios[i].name, scenarios[i].summary);
-    puts("\nExit status: 0 if all went well, 1 if a task starved or a scenario failed, 2 for bad usage.\n"
+    puts("\nExit status: 0 if all went well, 1 if a task starved, a rule was broken or a scenario failed,\n"
+         "2 for bad usage.\n"
          "To see it catch starvation: CEDE_DEBUG=asyncpreemptoff=1 cede-stress loop");
 }
 
@@ -167,5 +171,6 @@ struct options options_parse(int argc, char **argv)
 
     const char *slice = getenv("CEDE_SLICE"); /* the runtime is the one to complain about a bad value */
     options.slice = slice ? parse_time(slice, 0) : 0;
+    if (!options.slice) options.slice = DEFAULT_SLICE;
     return options;
 }

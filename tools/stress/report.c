@@ -34,14 +34,14 @@ static const char *plural(int count)
     return count == 1 ? "" : "s";
 }
 
-void report_progress(int scenario, int64_t elapsed, int64_t duration)
+void report_progress(const struct scenario *scenario, int64_t elapsed, int64_t duration)
 {
     static int64_t shown = -1;
     int64_t tenths = elapsed / (SECOND / 10);
     if (tenths == shown) return;
     shown = tenths;
     if (!isatty(STDERR_FILENO)) return;
-    fprintf(stderr, "\r%s: %.1fs of %s%s\033[K", scenarios[scenario].name, (double)tenths / 10, time_text(duration).s,
+    fprintf(stderr, "\r%s: %.1fs of %s%s\033[K", scenario->name, (double)tenths / 10, time_text(duration).s,
             elapsed > duration ? ", waiting for each task to run once more" : "");
 }
 
@@ -52,42 +52,40 @@ void report_progress_done(void)
 
 static const char *verdict(const struct result *result)
 {
-    return result->failure[0] ? "failed" : result_passed(result) ? "ok" : "starved";
+    return result->failure[0] ? "failed" : result_starved(result) ? "starved" : result_passed(result) ? "ok" : "unfair";
 }
 
-#define ROW "%-9s %-7s %7s %7s %7s %8s %8s %8s %7s %8s %8s  %s"
+static void print_work(const struct result *result)
+{
+    const char *separator = "";
+    for (int kind = 0; kind < KINDS; kind++) {
+        if (!result->hogs_of_kind[kind]) continue;
+        printf("%s%s %s", separator, count_text(result->work[kind]).s, kinds[kind].steps);
+        separator = ", ";
+    }
+    putchar('\n');
+}
+
+#define ROW "%-9s %-7s %5s %3s %7s %7s %7s %8s %8s %8s %7s %8s %8s  %s"
 
 void report_row(const struct result *result, const struct options *options, bool first)
 {
     if (first) {
-        if (result->hogs)
-            printf("%d %shog%s on %d P%s, beside a task that sleeps 1ms at a time; %s for each scenario.\n\n",
-                   result->hogs, options->movable ? "movable " : "", plural(result->hogs), result->procs,
-                   plural(result->procs), time_text(options->duration).s);
-        printf("%18s%s\n", "", "-- sleeper's lateness --  longest      gap    hogs'");
-        printf(ROW "\n", "scenario", "verdict", "p50", "p99", "worst", "hog gap", "allowed", "fairness", "threads",
-               "preempts", "handoffs", "work done");
+        printf("%s beside a task that sleeps 1ms at a time; at least %s for each scenario.\n\n",
+               options->movable ? "Movable hogs" : "Hogs", time_text(options->duration).s);
+        printf("%28s%s\n", "", "-- sleeper's lateness --  longest      gap    hogs'");
+        printf(ROW "\n", "scenario", "verdict", "hogs", "Ps", "p50", "p99", "worst", "hog wait", "allowed", "fairness",
+               "threads", "preempts", "handoffs", "work done");
     }
     struct text fairness;
     snprintf(fairness.s, sizeof fairness.s, "%.3f", result->fairness);
-    printf(ROW, scenarios[result->scenario].name, verdict(result), time_text(result->p50).s, time_text(result->p99).s,
-           time_text(result->worst).s, time_text(result->hog_gap).s, time_text(result->allowed_gap).s, fairness.s,
-           count_text(result->threads).s, count_text(result->preemptions).s, count_text(result->handoffs).s,
-           result->scenario == MIX ? "see below\n" : "");
-    if (result->scenario != MIX)
-        printf("%s %s\n", count_text(result->work[result->scenario]).s, scenarios[result->scenario].steps);
+    printf(ROW, result->scenario->name, verdict(result), count_text(result->hogs).s, count_text(result->procs).s,
+           time_text(result->p50).s, time_text(result->p99).s, time_text(result->worst).s,
+           time_text(result->hog_wait).s, time_text(result->allowed_gap).s, fairness.s, count_text(result->threads).s,
+           count_text(result->preemptions).s, count_text(result->handoffs).s,
+           result->scenario->is_mix ? "see below\n" : "");
+    if (!result->scenario->is_mix) print_work(result);
     fflush(stdout);
-}
-
-static void print_mixed_work(const struct result *result)
-{
-    const char *separator = "\nWork done in the mix: ";
-    for (int kind = 0; kind < KINDS; kind++) {
-        if (!result->hogs_of_kind[kind]) continue;
-        printf("%s%s %s", separator, count_text(result->work[kind]).s, scenarios[kind].steps);
-        separator = ", ";
-    }
-    putchar('\n');
 }
 
 static void print_histograms(const struct result *results, int count)
@@ -101,27 +99,43 @@ static void print_histograms(const struct result *results, int count)
     }
     printf(" %8s\n", "more");
     for (const struct result *result = results; result < results + count; result++) {
-        printf("%-9s", scenarios[result->scenario].name);
+        printf("%-9s", result->scenario->name);
         for (int bucket = 0; bucket < BUCKETS; bucket++) printf(" %8" PRIu64, result->histogram[bucket]);
         putchar('\n');
     }
 }
 
+static struct text figure_text(const struct figure *figure, int64_t value)
+{
+    return figure->is_time ? time_text(value) : count_text(value);
+}
+
 static void print_trouble(const struct result *result)
 {
-    const char *name = scenarios[result->scenario].name;
+    const char *name = result->scenario->name;
     if (result->failure[0]) printf("FAILED %s: its process %s.\n", name, result->failure);
     if (result->sleeper_starved)
         printf("STARVED %s: the sleeper was kept waiting for %s, past the %s allowed.\n", name,
                time_text(result->worst).s, time_text(result->allowed_gap).s);
     if (result->starved_hogs)
         printf("STARVED %s: %d of %d hogs stood still for up to %s, past the %s allowed.\n", name, result->starved_hogs,
-               result->hogs, time_text(result->hog_gap).s, time_text(result->allowed_gap).s);
+               result->hogs, time_text(result->hog_wait).s, time_text(result->allowed_gap).s);
+    if (result->probe_starved)
+        printf("STARVED %s: a task from a plain thread was kept waiting past the %s allowed.\n", name,
+               time_text(result->allowed_gap).s);
+    for (const struct figure *figure = result->figures; figure < result->figures + result->figure_count; figure++)
+        if (result_breaks(result, figure))
+            printf("UNFAIR %s: %s was %s, past the %s allowed.\n", name, figure->wording,
+                   figure_text(figure, figure->value).s, figure_text(figure, figure->limit).s);
 }
 
 void report_summary(const struct result *results, int count)
 {
-    if (results[count - 1].scenario == MIX) print_mixed_work(&results[count - 1]);
+    for (int i = 0; i < count; i++) {
+        if (!results[i].scenario->is_mix) continue;
+        printf("\nWork done in the mix: ");
+        print_work(&results[i]);
+    }
     print_histograms(results, count);
     putchar('\n');
     int passed = 0;
@@ -150,15 +164,26 @@ static void print_json_sleeper(const struct result *result)
 static void print_json_hogs(const struct result *result)
 {
     printf("      \"hogs\": {\"count\": %d, \"starved\": %d, \"longest_gap_ns\": %" PRId64
-           ", \"fairness\": %.4f, \"work\": {",
-           result->hogs, result->starved_hogs, result->hog_gap, result->fairness);
+           ", \"longest_wait_ns\": %" PRId64 ", \"fairness\": %.4f, \"work\": {",
+           result->hogs, result->starved_hogs, result->hog_gap, result->hog_wait, result->fairness);
     const char *separator = "";
     for (int kind = 0; kind < KINDS; kind++) {
         if (!result->hogs_of_kind[kind]) continue;
-        printf("%s\"%s\": %" PRIu64, separator, scenarios[kind].steps, result->work[kind]);
+        printf("%s\"%s\": %" PRIu64, separator, kinds[kind].steps, result->work[kind]);
         separator = ", ";
     }
     puts("}},");
+}
+
+static void print_json_rules(const struct result *result)
+{
+    printf("      \"rules\": {");
+    for (int i = 0; i < result->figure_count; i++) {
+        const struct figure *figure = &result->figures[i];
+        printf("%s\"%s\": {\"value\": %" PRId64 ", \"limit\": %" PRId64 ", \"broken\": %s}", i ? ", " : "",
+               figure->name, figure->value, figure->limit, json_bool(result_breaks(result, figure)));
+    }
+    puts("},");
 }
 
 /* No string here comes from the user, so none needs escaping. */
@@ -168,13 +193,13 @@ void report_json(const struct result *results, int count, const struct options *
            json_bool(options->movable), options->seed, options->duration);
     bool passed = true;
     for (const struct result *result = results; result < results + count; result++) {
-        printf("    {\n      \"name\": \"%s\", \"verdict\": \"%s\",", scenarios[result->scenario].name,
-               verdict(result));
+        printf("    {\n      \"name\": \"%s\", \"verdict\": \"%s\",", result->scenario->name, verdict(result));
         if (result->failure[0]) printf(" \"failure\": \"%s\",", result->failure);
         printf(" \"procs\": %d, \"elapsed_ns\": %" PRId64 ", \"allowed_gap_ns\": %" PRId64 ",\n", result->procs,
                result->elapsed, result->allowed_gap);
         print_json_sleeper(result);
         print_json_hogs(result);
+        print_json_rules(result);
         printf("      \"lock_waits\": %" PRIu64 ",\n", result->lock_waits);
         printf("      \"threads\": %ld, \"preemptions\": %" PRIu64 ", \"handoffs\": %" PRIu64 "\n    }%s\n",
                result->threads, result->preemptions, result->handoffs, result + 1 < results + count ? "," : "");

@@ -3,7 +3,7 @@
 
 #include "judge.h"
 
-void report_progress(int scenario, int64_t elapsed, int64_t duration);
+void report_progress(const struct scenario *scenario, int64_t elapsed, int64_t duration);
 void report_progress_done(void);
 
 /* The main table, a row at a time as scenarios end. */

@@ -2,22 +2,43 @@
 
 #include <cede.h>
 #include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "tools/common/measure.h"
 
 #define PUBLISH_EVERY (20 * MILLISECOND)
+#define PROBE_EVERY (10 * MILLISECOND)
+
+/* The contract calls a task light once several of its wakes have been quick. */
+enum { WAKES_TO_BE_LIGHT = 10 };
+
+static void begin_wait(struct series *series, int64_t pause)
+{
+    int64_t now = measure_now();
+    series->due = now + pause;
+    series->began = now;
+}
+
+static void end_wait(struct series *series, int64_t wait)
+{
+    if (series->count == MAX_WAITS) return;
+    series->waits[series->count] = wait;
+    series->count++;
+}
+
+static cede_wg sleeper_is_light;
 
 static void sleeper(void *arg)
 {
-    struct board *board = arg;
-    for (uint64_t n = 0;; n++) {
-        int64_t due = measure_now() + SLEEP_TIME;
-        board->due = due;
-        cede_sleep(SLEEP_TIME);
-        if (n >= MAX_WAKEUPS) continue;
-        board->lateness[n] = measure_now() - due;
-        board->wakeups = n + 1;
+    struct series *series = arg;
+    for (int i = 0; i < WAKES_TO_BE_LIGHT; i++) cede_sleep(SLEEP_TIME);
+    begin_wait(series, SLEEP_TIME);
+    cede_wg_done(&sleeper_is_light);
+    for (;; begin_wait(series, SLEEP_TIME)) {
+        cede_sleep_until(series->due);
+        end_wait(series, measure_now() - series->due);
     }
 }
 
@@ -34,32 +55,48 @@ static void publish_counts(struct board *board)
     cede_read_stats(&stats);
     board->preemptions = stats.preemptions;
     board->handoffs = stats.handoffs;
+    if (stats.stacks > board->peak_stacks) board->peak_stacks = stats.stacks;
     long threads = measure_status("Threads");
     if (threads > board->peak_threads) board->peak_threads = threads;
 }
 
-static void return_at_once(void *unused)
+/* This is a plain thread, so it goes on when every task is stuck. */
+static void *keep_publishing(void *board)
 {
-    (void)unused;
+    for (;; sleep_raw(PUBLISH_EVERY)) publish_counts(board);
+    return NULL;
 }
 
-void trial_run(struct board *board, int scenario, const struct options *options)
+static void prepare(struct board *board, const struct scenario *scenario, const struct options *options)
 {
-    must(cede_maxprocs(options->procs), "cede_maxprocs");
+    if (scenario->max_threads) setenv("CEDE_MAXTHREADS", scenario->max_threads, 0);
+    must(cede_maxprocs(options->procs ? options->procs : scenario->procs), "cede_maxprocs");
     board->procs = cede_maxprocs(0);
     board->cpus = MIN(board->procs, usable_cpus());
-    board->hog_count = options->hogs ? options->hogs : HOGS_PER_PROC * board->procs;
-    board->longest_step = hogs_prepare(board->hogs, board->hog_count, scenario, options->seed, options->movable);
-    must(cede_run(return_at_once, NULL), "cede_run"); /* so that the runtime's start counts in nobody's gap */
-    board->due = measure_now();
-    board->start = board->due;
+    int per_proc = scenario->hogs_per_proc ? scenario->hogs_per_proc : HOGS_PER_PROC;
+    board->hog_count = options->hogs ? options->hogs : MIN(per_proc * board->procs, MAX_HOGS);
+    scenario_cast(scenario, board->hogs, board->hog_count, (unsigned)options->seed);
+    hogs_prepare(board->hogs, board->hog_count, options->seed, options->movable);
+}
 
-    must(cede_go_with(sleeper, board, &(cede_opts){.name = "sleeper", .movable = options->movable}), "cede_go_with");
+void trial_run(struct board *board, const struct scenario *scenario, const struct options *options)
+{
+    prepare(board, scenario, options);
+    pthread_t publisher;
+    if (scenario->probe) must(-pthread_create(&publisher, NULL, keep_publishing, board), "pthread_create");
+
+    /* The sleeper goes first, so the runtime's start counts in nobody's gap. */
+    cede_wg_add(&sleeper_is_light, 1);
+    must(cede_go_with(sleeper, &board->sleeper, &(cede_opts){.name = "sleeper", .movable = options->movable}),
+         "cede_go_with");
+    must(cede_wg_wait(&sleeper_is_light, CEDE_FOREVER), "cede_wg_wait");
+    begin_wait(&board->probe, PROBE_EVERY);
+    board->start = measure_now();
     for (int i = 0; i < board->hog_count; i++) hog_start(&board->hogs[i]);
 
-    /* This is a plain thread, so it goes on when every task is stuck. */
-    for (;;) {
-        publish_counts(board);
-        cede_sleep(PUBLISH_EVERY);
+    if (!scenario->probe) keep_publishing(board);
+    for (;; begin_wait(&board->probe, PROBE_EVERY)) {
+        sleep_raw(PROBE_EVERY);
+        end_wait(&board->probe, scenario->probe->measure());
     }
 }

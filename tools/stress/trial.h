@@ -7,7 +7,15 @@
 #define SLEEP_TIME MILLISECOND
 
 /* Enough for the longest duration and the longest gap after it. Only the pages in use cost memory. */
-#define MAX_WAKEUPS (2 * MAX_TIME / SLEEP_TIME)
+#define MAX_WAITS (2 * MAX_TIME / SLEEP_TIME)
+
+/* A wait that is measured again and again. */
+struct series {
+    _Atomic int64_t began;        /* the wait that is going on */
+    _Atomic int64_t due;          /* when that should end */
+    _Atomic uint64_t count;       /* entries of `waits` that are complete */
+    int64_t waits[MAX_WAITS + 1]; /* the last is room for one that never ended */
+};
 
 /* Only the trial's process writes here. */
 struct board {
@@ -15,18 +23,16 @@ struct board {
     int procs;
     int cpus; /* how many of the Ps can really run at once */
     int hog_count;
-    int64_t longest_step;
 
     _Atomic long peak_threads;
+    _Atomic uint64_t peak_stacks;
     _Atomic uint64_t preemptions;
     _Atomic uint64_t handoffs;
 
     struct hog hogs[MAX_HOGS];
-
-    _Atomic int64_t due;               /* when the sleeper should next run */
-    _Atomic uint64_t wakeups;          /* entries of `lateness` that are complete */
-    int64_t lateness[MAX_WAKEUPS + 1]; /* the last is room for a wake-up that never came */
+    struct series sleeper, probe;
 };
 
 /* Starts the sleeper and the hogs, and keeps the board up to date until the process is killed. */
-__attribute__((noreturn)) void trial_run(struct board *board, int scenario, const struct options *options);
+__attribute__((noreturn)) void trial_run(struct board *board, const struct scenario *scenario,
+                                         const struct options *options);

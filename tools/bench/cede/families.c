@@ -1,6 +1,7 @@
 /* Tasks that belong together: fork-join, groups, and the values that a task carries. */
 #include <err.h>
 
+#include "tools/common/spin.h"
 #include "workloads.h"
 
 /* A call that runs as a task. */
@@ -54,6 +55,34 @@ static void fork_deep(void)
 static void fork_uneven(void)
 {
     time_calls(fibonacci, 27, 635621, 1);
+}
+
+static atomic_long stacks_in_use, peak_stacks;
+
+static void fork_and_join(void *depth)
+{
+    long stacks = ++stacks_in_use, below = *(long *)depth - 1;
+    for (long peak = peak_stacks; stacks > peak && !atomic_compare_exchange_weak(&peak_stacks, &peak, stacks);)
+        continue;
+    if (below < 0) {
+        spin_for(5 * US);
+    } else {
+        cede_wg halves = {0};
+        start_tasks(&halves, 2, fork_and_join, &below);
+        MUST(cede_wg_wait(&halves, CEDE_FOREVER));
+    }
+    stacks_in_use--;
+}
+
+/* tree [DEPTH]: the most tasks of a binary tree that have begun and not ended, and so have a stack each. */
+static void tree(void)
+{
+    long depth = argument(0, 22);
+    spin_calibrate();
+    int64_t start = measure_now();
+    fork_and_join(&depth);
+    report("stacks=%ld", (long)peak_stacks);
+    report_time(start);
 }
 
 static int succeed(void *unused)
@@ -121,6 +150,6 @@ static void local_get(void)
 }
 
 const struct workload family_workloads[] = {
-    {"fork-deep", fork_deep},       {"fork-uneven", fork_uneven}, {"group", group_wait},
+    {"fork-deep", fork_deep},       {"fork-uneven", fork_uneven}, {"tree", tree}, {"group", group_wait},
     {"group-cancel", group_cancel}, {"local", local_get},         {NULL, NULL},
 };

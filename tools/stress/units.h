@@ -1,0 +1,10 @@
+/* Times are in nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+
+#define MAX_TIME (3600 * SECOND)
