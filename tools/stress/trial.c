@@ -61,10 +61,9 @@ static void publish_counts(struct board *board)
 }
 
 /* This is a plain thread, so it goes on when every task is stuck. */
-static void *keep_publishing(void *board)
+__attribute__((noreturn)) static void *keep_publishing(void *board)
 {
     for (;; sleep_raw(PUBLISH_EVERY)) publish_counts(board);
-    return NULL;
 }
 
 static void prepare(struct board *board, const struct scenario *scenario, const struct options *options)
