@@ -275,6 +275,7 @@ static struct task *take_urgent(struct policy *policy, struct slice *slice, stru
     bool closed = is_closed(policy, now);
     int64_t share = closed ? 1 : min64((int64_t)list_count(light) / policy->settings->procs + 1, BATCH_MAX);
     while (share-- && light->head && !light->head->keeps_thread) list_push(&q->light, list_pop(light));
+    q->unreached = (uint16_t)list_count(&q->light);
     if (closed) {
         slice->ends_at = now; /* so that what the light task starts or wakes comes back here */
         return NULL;
@@ -355,7 +356,8 @@ struct task *policy_begin_slice(struct policy *policy, struct slice *slice, stru
 
 /* ---- Ending one ---- */
 
-/* The few new tasks that take_urgent has put among the light ones are new again. */
+/* The few new tasks that take_urgent has put among the light ones are new again. Only those that were not reached get
+ * their places back, or tasks that keep waking each other would stay in front. */
 static void take_back_light(struct policy *policy, struct runq *q)
 {
     struct task_list new = {0};
@@ -364,7 +366,11 @@ static void take_back_light(struct policy *policy, struct runq *q)
         list_push(task_grade(task) == GRADE_LIGHT ? &q->light : &new, task);
     }
     list_move_all_to_front(&q->born, &new);
-    list_move_all_to_front(&policy->queues[QUEUE_LIGHT], &q->light);
+    struct task_list unreached = {0};
+    list_move(&unreached, &q->light, q->unreached);
+    q->unreached = 0;
+    list_move_all_to_front(&policy->queues[QUEUE_LIGHT], &unreached);
+    list_move_all(&policy->queues[QUEUE_LIGHT], &q->light);
 }
 
 static void take_back(struct policy *policy, struct slice *slice, struct runq *q, bool was_running, int64_t now)

@@ -16,6 +16,7 @@ struct runq {
     struct lock lock;
     bool light_ran_last;       /* light tasks alternate with the rest, so that neither shuts the other out */
     bool has_moved;            /* a task has been taken from `tasks` since the last tick */
+    uint16_t unreached;        /* of the light tasks, those at the front that the policy gave */
     struct task *_Atomic next; /* what the running task woke last; it runs first, while its data is in the cache */
     struct share *share;       /* that its tasks compete in; changed under both locks, while it is empty */
     struct task_list born;     /* started by the running task; they go to the front of `tasks` when it stops */
@@ -120,7 +121,11 @@ ALWAYS_INLINE struct task *runq_pop(struct runq *q, struct task *yielding)
     list_move_all_to_front(&q->tasks, &q->born);
     if (LIKELY(!q->light.head) || q->light_ran_last) task = runq_take_other_than_light(q);
     q->light_ran_last = !task && q->light.head;
-    if (!task && (task = list_pop(&q->light)) && q->light.head) task_prefetch(q->light.head);
+    if (q->light_ran_last) {
+        task = list_pop(&q->light);
+        q->unreached -= q->unreached != 0;
+        if (q->light.head) task_prefetch(q->light.head);
+    }
     runq_unlock(q);
     return task;
 }

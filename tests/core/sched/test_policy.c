@@ -320,6 +320,22 @@ TEST(a_light_task_is_prompt_in_any_mix, .procs = -1)
     for_each_seed(300, 16, ticker_in_a_mix);
 }
 
+/* The pairs look light too, until a sample falls on them. */
+static void ticker_beside_quick_pairs(void)
+{
+    start(tick, 10 * CEDE_US, CEDE_MS);
+    run_for(20 * CEDE_MS);
+    probes.worst = 0;
+    for (int i = between(2, 20) * procs; i > 0; i--) start_pair(scale_between(2 * CEDE_US, 20 * CEDE_US));
+    run_for(300 * CEDE_MS);
+    EXPECT(probes.worst <= 10 * CEDE_MS, "a tick was %ld us late", probes.worst / CEDE_US);
+}
+
+TEST(a_light_task_is_prompt_beside_pairs_that_wake_each_other, .procs = -1)
+{
+    for_each_seed(40, 8, ticker_beside_quick_pairs);
+}
+
 static void probe(struct actor *self)
 {
     note_probe(self);
