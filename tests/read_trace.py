@@ -13,6 +13,7 @@ def main() -> None:
     free_from = dict.fromkeys(tracks, Decimal(0))
     counts: Counter[str] = Counter()
     lines = []
+    groups = {}
     for event in events:
         details = event["args"]
         if event["ph"] == "X":
@@ -22,10 +23,13 @@ def main() -> None:
             counts[f"turn of {event['name']} on {tracks[event['tid']]}, {details['end']}"] += 1
         elif event["ph"] == "i":
             counts[f"{event['name']} of {details['task name']} on {tracks[event['tid']]}"] += 1
+        elif event["ph"] == "C" and "weight" in details:
+            groups[event["id"]] = f"group {event['name']}: " + ", ".join(f"{k} {v}" for k, v in details.items())
         elif event["ph"] == "C":
             lines = [f"dropped: {details['dropped']}"]
     lines += [f"written: {sum(counts.values())}", f"lasts: {max(free_from.values())} us"]
     lines += [f"{event}: {count}" for event, count in counts.items()]
+    lines += groups.values()
     sys.stdout.buffer.write("".join(line + "\n" for line in lines).encode("utf-8"))
 
 

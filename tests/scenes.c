@@ -1,4 +1,5 @@
 #include "tests/scenes.h"
+#include "tests/tenants.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -65,4 +66,19 @@ void await_arrivals(int count)
 struct child play(void (*scene)(void *), void *arg, const char *env)
 {
     return child_call(scene, arg, (struct child_options){.env = env});
+}
+
+static int spin_in_group(void *unused)
+{
+    spin_for_ever(unused);
+    return 0;
+}
+
+void start_throttled_group(void)
+{
+    cede_group *group = NEW_GROUP(.name = HOSTILE_NAME, .weight = 7, .cpu_limit = 0.25);
+    start_in(group, 1, spin_in_group, NULL);
+    await_cpu_time(group, 60 * CEDE_MS);
+    EVENTUALLY(read_stats().queued_global == 1);
+    cede_sleep(2 * CEDE_MS);
 }

@@ -41,7 +41,7 @@ extern "C" {
 /* ---- Version ---- */
 
 #define CEDE_VERSION_MAJOR 0
-#define CEDE_VERSION_MINOR 1
+#define CEDE_VERSION_MINOR 2
 #define CEDE_VERSION_PATCH 0
 
 /* The version as one number, for #if: 1.2.3 is 10203. */

@@ -96,6 +96,14 @@ TEST(gdb_lists_tasks_and_shows_their_backtraces, .procs = 1)
     assert_contains(text, "usage: cede bt ID");
 }
 
+TEST(gdb_lists_groups, .procs = 1)
+{
+    start_throttled_group();
+    const char *text = debug_self((const char *[]){"cede groups", NULL});
+    assert_matches(text, "^group 1 \".*" THROTTLED_GROUP);
+    assert_contains(text, HOSTILE_NAME_SHOWN);
+}
+
 TEST(gdb_does_the_same_with_a_core_file, .procs = 1)
 {
     char core[] = "/tmp/cede-test-XXXXXX", command[64];

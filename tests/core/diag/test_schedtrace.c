@@ -53,6 +53,15 @@ TEST(the_detail_has_each_p_thread_and_task, .procs = 1, .env = "CEDE_DEBUG=sched
                     "  G1: status=waiting (wait group) m=nil name=\"" HOSTILE_NAME_SHOWN "\"\n");
 }
 
+TEST(the_detail_and_a_dump_have_each_group, .procs = 1, .env = "CEDE_DEBUG=schedtrace=10,scheddetail=1")
+{
+    start_throttled_group();
+    await_stderr("^  group 1 \".*" THROTTLED_GROUP);
+    assert_contains(text_of(STDERR_FILENO), "group 1 \"" HOSTILE_NAME_SHOWN "\"");
+    assert_matches(dump_now(), "^group 1 \".*" THROTTLED_GROUP);
+    assert_matches(dump_now(), "^task 1.*, in group 1");
+}
+
 TEST(a_bad_period_or_key_is_named, .procs = 1, .env = "CEDE_DEBUG=schedtrace=often,hogreport=-1,shedtrace=5")
 {
     run_named("brief", return_at_once, NULL);

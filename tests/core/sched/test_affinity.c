@@ -1,4 +1,4 @@
-/* A queued thread is steered to the CPU that it takes over. Its task must never see that. */
+/* A thread's affinity is the program's own. */
 #include <sched.h>
 
 #include "tests/support.h"
