@@ -217,7 +217,7 @@ ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t d
     for (size_t i = 0; i < count; i++)
         if (__builtin_add_overflow(total, buffers[i].iov_len, &total) || total > SSIZE_MAX) return -EINVAL;
     if (!total) return write_whole(ref, &(struct iovec){0}, 1, deadline); /* an empty datagram */
-    for (; !buffers->iov_len; count--) buffers++;
+    for (; count > 1 && !buffers->iov_len; count--) buffers++;
     if (count > IOV_MAX && must_go_in_one_call(fd, total)) return write_joined(ref, buffers, total, deadline);
     return write_whole(ref, buffers, count, deadline);
 }
