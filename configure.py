@@ -51,7 +51,7 @@ rule cxx
 
 # One object with its internal names made local, so that the static library exports only cede_* too.
 rule combine
-  command = $cc -r -nostdlib $in -o $out && ${tool_prefix}objcopy --localize-hidden $out
+  command = $cc -r -nostdlib -Wl,-T,platform/combine.ld $in -o $out && ${tool_prefix}objcopy --localize-hidden $out
   description = COMBINE $out
 
 rule archive
@@ -168,7 +168,8 @@ def plan_tests(plan: Plan) -> list[str]:
     files = runner_sources() + [file for file in sources("tests/**/test_*.c*") if "/components/" not in file]
     # Parts that are tested alone, through their internal headers.
     files += sources("platform/linux/cgroup.c", "core/sched/policy.c", "core/sched/account.c",
-                     "tests/core/sched/simulator.c")
+                     "core/sched/claim.c", "core/sched/share.c", "tests/core/sched/simulator.c",
+                     "tools/stress/contract.c")
     return [plan.program("tests/cede-tests", files, libs=TEST_LIBS)]
 
 

@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 
 #include "core/io/backoff.h"
+#include "core/sched/preemption.h"
 #include "platform/file.h"
 #include "platform/net.h"
 
@@ -26,6 +27,7 @@ static ssize_t try_blocking_listener(int listener, void *unused)
 
 int cede_accept(int fd, int64_t deadline)
 {
+    STOP_POINT();
     struct fd_ref listener = fd_ref(fd);
     int flags = os_file_flags(fd);
     if (flags < 0) return flags;

@@ -60,6 +60,7 @@ static int poll_with(struct pollfd *fds, size_t n, struct fd_watch *watches, int
 
 int cede_poll(struct pollfd *fds, size_t n, int64_t deadline)
 {
+    STOP_POINT();
     if ((n && !fds) || n > INT32_MAX) return -EINVAL;
     struct fd_watch on_stack[WATCHES_ON_STACK], *watches = on_stack;
     if (n > WATCHES_ON_STACK) KEEPING_ERRNO(watches = malloc(n * sizeof *watches));
@@ -71,6 +72,7 @@ int cede_poll(struct pollfd *fds, size_t n, int64_t deadline)
 
 int cede_wait_fd(int fd, int events, int64_t deadline)
 {
+    STOP_POINT();
     if (fd < 0) return -EBADF;
     if (events < 0 || events > INT16_MAX) return -EINVAL;
     struct pollfd polled = {.fd = fd, .events = (short)events};

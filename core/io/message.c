@@ -94,6 +94,7 @@ static ssize_t receive_all(struct fd_ref ref, struct msghdr *message, int flags,
 
 ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline)
 {
+    STOP_POINT();
     if (!message) return -EINVAL;
     if (flags & MSG_DONTWAIT) deadline = CEDE_NOWAIT;
     struct fd_ref ref = fd_ref(fd);
@@ -111,6 +112,7 @@ ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline
 
 ssize_t cede_read_from(int fd, void *buf, size_t n, char from[CEDE_ADDRESS_MAX], int64_t deadline)
 {
+    STOP_POINT();
     struct address sender = {0};
     struct iovec data = {buf, n};
     struct msghdr message = {
@@ -164,6 +166,7 @@ static ssize_t send_message(struct fd_ref ref, const struct msghdr *message, int
 
 ssize_t cede_sendmsg(int fd, const struct msghdr *message, int flags, int64_t deadline)
 {
+    STOP_POINT();
     if (!message) return -EINVAL;
     if (flags & MSG_DONTWAIT) deadline = CEDE_NOWAIT;
     return send_message(fd_ref(fd), message, flags, deadline);
@@ -196,6 +199,7 @@ static int family_in_reach(int fd)
 
 ssize_t cede_write_to(int fd, const void *buf, size_t n, const char *to, int64_t deadline)
 {
+    STOP_POINT();
     struct datagram datagram = {fd_ref(fd), {(void *)buf, n}};
     int family = family_in_reach(fd);
     if (family < 0) return family;

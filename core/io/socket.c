@@ -3,6 +3,7 @@
 #include "core/io/connect.h"
 #include "core/io/fd.h"
 #include "core/io/resolve.h"
+#include "core/sched/preemption.h"
 
 static bool is_tcp(const struct network *network)
 {
@@ -68,6 +69,7 @@ static ssize_t dial_at(const struct address *address, void *context, int64_t dea
 
 int cede_dial(const char *network, const char *address, int64_t deadline)
 {
+    STOP_POINT();
     struct network parsed;
     int error = network_parse(network, &parsed);
     if (error) return error;

@@ -171,6 +171,7 @@ static ssize_t attempt_empty_read(int fd, void *unused)
 
 ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline)
 {
+    STOP_POINT();
     struct fd_ref ref = fd_ref(fd);
     if (n > SSIZE_MAX) return -EINVAL;
     if (!n) return fd_retry(ref, POLLIN, attempt_empty_read, NULL, deadline);
@@ -180,6 +181,7 @@ ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline)
 
 ssize_t cede_read_full(int fd, void *buf, size_t n, int64_t deadline)
 {
+    STOP_POINT();
     if (!n || n > SSIZE_MAX) return cede_read(fd, buf, n, deadline);
     return transfer_whole(fd_ref(fd), (struct transfer){false, &(struct iovec){buf, n}, 1}, transfer_some, NULL,
                           deadline);
@@ -211,6 +213,7 @@ static bool must_go_in_one_call(int fd, size_t total)
 
 ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t deadline)
 {
+    STOP_POINT();
     if (count && !buffers) return -EINVAL;
     struct fd_ref ref = fd_ref(fd);
     size_t total = 0;
@@ -224,5 +227,6 @@ ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t d
 
 ssize_t cede_write(int fd, const void *buf, size_t n, int64_t deadline)
 {
+    STOP_POINT();
     return cede_writev(fd, &(struct iovec){(void *)buf, n}, 1, deadline);
 }

@@ -2,6 +2,7 @@
 
 #include "core/base/settings.h"
 #include "core/sched/enter.h"
+#include "core/sched/interpose.h"
 #include "core/sched/maxprocs.h"
 #include "core/sched/netpoll.h"
 #include "core/sched/observers.h"
@@ -21,8 +22,11 @@ static void configure(void)
     sanitizers_watch_exit();
     stacks_init();
     store_relaxed(coarse_now, os_now());
-    sched.policy_settings.tick = os_tick();
-    sched.policy_settings.slice = settings.slice;
+    sched.shares.settings.tick = os_tick();
+    sched.shares.settings.slice = settings.slice;
+    sched.shares.threads_max = settings.max_threads;
+    shares_init(&sched.shares);
+    sched.sysmon_knows_review_at = CEDE_FOREVER;
     sched.errno_offset = cpu_tls_offset(&errno);
     maxprocs_init();
     errno = saved_errno;
@@ -72,6 +76,7 @@ int runtime_start(void)
     /* Before the lock: a constructor holds the loader's, and may be the other thread that is starting cede. */
     os_module_pin();
     preempt_prepare();
+    interpose_prepare();
     size_t tls_size = os_modules_tls_size();
     lock_acquire(&lock, RANK_START);
     int error = runtime_is_started() ? 0 : start_threads(tls_size);
