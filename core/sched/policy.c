@@ -300,21 +300,28 @@ static struct task *take_in_arrival_order(struct policy *policy, struct slice *s
     return NULL;
 }
 
+/* However much a guarantee is owed, it takes short turns with the tasks that others are waiting for. Says whether this
+ * turn is theirs. */
+static bool take_turns(struct policy *policy, bool both_wait, int64_t turn, int64_t now)
+{
+    bool is_theirs = both_wait && policy->guarantee_yields_at && now >= policy->guarantee_yields_at;
+    if (!both_wait || is_theirs)
+        policy->guarantee_yields_at = 0;
+    else if (!policy->guarantee_yields_at)
+        policy->guarantee_yields_at = now + turn;
+    return is_theirs;
+}
+
 static struct task *choose(struct policy *policy, struct slice *slice, struct run *run, struct runq *q, int64_t now)
 {
-    bool urgent = policy_has_urgent(policy, now), resuming = policy->queues[QUEUE_RESUMING].head;
+    struct task *resuming = policy->queues[QUEUE_RESUMING].head;
+    bool urgent = policy_has_urgent(policy, now), holds_lock = resuming && !resuming->fiber->slice_left;
     bool ready = policy->queues[QUEUE_READY].head && !is_closed(policy, now);
     enum lane owed = urgent || resuming || ready || is_crowded(policy) ? most_owed(policy) : LANE_NONE;
-    /* Tasks that are urgent, or in the middle of a slice, may put a guarantee off until a whole slice is owed. From
-     * then on it takes short turns with the urgent ones, however much is owed. */
+    /* Tasks that are urgent, or in the middle of a slice, may put a guarantee off until a whole slice is owed. */
     bool is_due = owed && (!(urgent || resuming) || policy->lanes[owed].owed >= policy_shared_slice(policy));
     int64_t turn = min64(MINIMUM_RUN, policy->settings->slice);
-    bool is_urgents_turn = urgent && policy->urgent_turn_at && now >= policy->urgent_turn_at;
-    if (!urgent || !is_due || is_urgents_turn)
-        policy->urgent_turn_at = 0;
-    else if (!policy->urgent_turn_at)
-        policy->urgent_turn_at = now + turn;
-    if (is_due && is_urgents_turn) {
+    if (take_turns(policy, is_due && (urgent || holds_lock), turn, now)) {
         slice->ends_at = now + turn / 2;
     } else if (is_due) {
         slice->lane = owed;

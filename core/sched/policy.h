@@ -45,7 +45,7 @@ struct policy {
         int slices;   /* going on now */
     } lanes[LANES];   /* of which the last two have a guarantee */
     int64_t last_new_at;
-    int64_t urgent_turn_at; /* 0 unless a guarantee is keeping urgent tasks waiting */
+    int64_t guarantee_yields_at; /* 0 unless one is keeping urgent tasks waiting */
     uint64_t backlog_arrivals;
     size_t batch;             /* how many more tasks than one a slice takes from the backlog */
     int threads;              /* of queued tasks */

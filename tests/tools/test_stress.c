@@ -126,7 +126,7 @@ TEST(starvation_is_reported_though_the_duration_is_shorter_than_the_gap, .procs 
 /* The sleeper preempts and is served, but the first hog's time slice outlasts the test. */
 TEST(starved_hogs_are_reported_though_the_sleeper_is_served, .procs = 1)
 {
-    struct child child = run_built("cede-stress loop --hogs 4 --duration 50ms --max-gap 1s", "CEDE_SLICE=1h", 20);
+    struct child child = run_built("cede-stress loop --hogs 4 --duration 500ms --max-gap 1s", "CEDE_SLICE=1h", 20);
     assert_exited(&child, 1);
     assert_contains(child.out, "of 4 hogs stood still");
     assert_int_equal(count_occurrences(child.out, "STARVED"), 1);
