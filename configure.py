@@ -25,6 +25,14 @@ PREFLIGHT_PASSED = "$builddir/obj/preflight"
 LIBRARY_FLAGS = ("-fPIC -fvisibility=hidden -fno-plt -fno-omit-frame-pointer -fcf-protection=none "
                  "-fno-stack-protector -falign-functions=64 -DCEDE_KEEP_ERRNO")
 
+# For users' files, with cede's errno.h on their path. A probe in each page of a large frame meets the stack's guard.
+USER_FLAGS = "-fstack-clash-protection"
+
+FILE_FLAGS = {
+    "core/sched/held_locks.c": "-fexceptions",  # they pass through pthread_once
+    "tests/user_flags.c": "-Icore/include/cede $user_flags",
+}
+
 LINKINGS = {"static": "$builddir/libcede.a", "shared": "$builddir/libcede.so"}
 
 # Only the targets `tests` and `bench` need these: plain `ninja` builds no example that is named here.
@@ -67,7 +75,8 @@ rule symlink
   description = SYMLINK $out
 
 rule install
-  command = python3 -B tools/packaging/install.py $out $install_options --system-libs='$system_libs'
+  command = python3 -B tools/packaging/install.py $out $install_options --system-libs='$system_libs' $
+      --user-flags='$user_flags'
   description = $out
   pool = console
 """
@@ -98,7 +107,8 @@ class Plan:
         outputs = {file: f"$builddir/{folder}/{file}.o" for file in files}
         for file, output in sorted(outputs.items()):
             if output not in self.compiled:
-                self.build(output, "cxx" if file.endswith(".cc") else "cc", [file], after=PREFLIGHT_PASSED, extra=extra)
+                self.build(output, "cxx" if file.endswith(".cc") else "cc", [file], after=PREFLIGHT_PASSED,
+                           extra=f"{extra} {FILE_FLAGS.get(file, '')}".strip())
         self.compiled.update(outputs.values())
         return list(outputs.values())
 
@@ -192,11 +202,13 @@ def plan_embedding(plan: Plan) -> list[str]:
     built = [
         plan.program("tests/host", ["tests/embedding/host.c"], "none"),
         plan.plugin("tests/ticking.so", files("ticking.c")),
+        plan.plugin("tests/catching.so", ["tests/embedding/catching.cc"], "none"),
     ]
     for cede in LINKINGS:
         built += [
             plan.program(f"tests/constructor-{cede}", files("constructor.c", "main.c"), cede),
             plan.plugin(f"tests/constructor-{cede}.so", files("constructor.c"), cede),
+            plan.program(f"tests/late-host-{cede}", ["tests/embedding/late_host.c"], cede, "-rdynamic"),
             plan.program(f"tests/unwind-c-{cede}", files("unwind.c", "main.c"), cede),
             plan.program(f"tests/unwind-cxx-{cede}", files("unwind.cc", "main.c"), cede),
             plan.plugin(f"tests/unwind-cxx-{cede}.so", files("unwind.cc"), cede),
@@ -291,6 +303,7 @@ def main() -> None:
         # TSan cannot follow the asymmetric fences, so the library tells it of the order, as it does for users.
         "library_flags": LIBRARY_FLAGS + (" -fno-sanitize=thread" if options.sanitize == "thread" else ""),
         "system_libs": SYSTEM_LIBS,
+        "user_flags": USER_FLAGS,
         "install_options": install_options(options),
     }
     check_system(variables)

@@ -252,6 +252,7 @@ typedef void signal_handler(int signal, siginfo_t *info, void *context);
 
 /* Returns the mask before. */
 signal_mask os_signals_set(signal_mask mask);
+signal_mask os_signals_get(void);
 
 /* Takes any signal that is on its way to this thread. */
 void os_signals_drain(void);
@@ -272,6 +273,7 @@ void os_signal_stack_set(struct span stack);
 /* The alternate stack, and the mask, that the return from the signal will put in place. */
 struct span frame_signal_stack(const void *context);
 void frame_set_signal_stack(void *context, struct span stack);
+signal_mask frame_mask(const void *context);
 void frame_set_mask(void *context, signal_mask mask);
 
 /* Sends SIGURG now. It can interrupt a sleep. */
@@ -315,6 +317,28 @@ void os_system_modules(struct span modules[SYSTEM_MODULES]);
  * Both take the loader's lock. */
 void *os_symbol(const char *name);
 void *os_symbol_after_cede(const char *name);
+
+/* The function of this name that the module around `address` exports, or null. Takes the loader's lock. */
+void *os_module_function(uintptr_t address, const char *name);
+
+/* One module's thread-locals on one thread. */
+struct tls_block {
+    uintptr_t module; /* an address in it */
+    size_t id;
+    char *start;
+    size_t size;
+};
+
+/* Lists this thread's, and returns how many. Allocates, and takes the loader's lock. */
+size_t os_tls_blocks(struct tls_block *blocks, size_t capacity);
+
+struct tls_variable {
+    struct span extent; /* in its block */
+    char name[128];
+};
+
+/* The variable at this offset, by the module's file; if that has no name for it, the word. Takes the loader's lock. */
+struct tls_variable os_tls_variable(uintptr_t module, size_t offset);
 
 /* Raises no SIGPIPE. */
 void os_write_stderr(const char *text, size_t length);

@@ -8,6 +8,7 @@
 #include "core/sched/idle.h"
 #include "core/sched/retake.h"
 #include "core/sched/switch.h"
+#include "core/sched/thread_state.h"
 #include "preempt/request.h"
 #include "preempt/safepoint.h"
 
@@ -147,15 +148,17 @@ void trampoline(void *frame)
     bool moves = task->traits.movable && is_safe_point(task, frame);
     store_relaxed(task->inside, true);
     fence_light();
-    if (moves) os_signals_set(sched.task_mask); /* for the tasks that this thread runs next */
+    unsigned unread_mask = task->fiber->carries & CARRIES_UNREAD_MASK; /* it may be about to change */
+    if (moves) task_set_signal_mask(task, frame_mask(frame));
     task->fiber->signal_frame = frame;
     /* A task that a wake-up preempted gets its P back with the request that it had before. */
     do give_way(task, BY_SIGNAL, !moves);
     while (is_asked(task->m));
     task->fiber->signal_frame = NULL;
     if (moves) {
-        /* The return restores these too, and the frame has the old thread's. */
-        frame_set_mask(frame, os_signals_set(SIGNALS_ALL));
+        os_signals_set(SIGNALS_ALL);
+        task->fiber->carries |= unread_mask;
+        /* The return restores this too, and the frame has the old thread's. */
         frame_set_signal_stack(frame, task->m->signal_stack);
     }
     cpu_tls_store32(sched.errno_offset, saved_errno);

@@ -64,6 +64,12 @@ TEST(exceptions_and_pthread_exit_work_in_a_c_program_s_cxx_plugin, .procs = 2)
     run_host("check", "tests/unwind-cxx-shared.so");
 }
 
+TEST(the_tasks_of_a_cxx_plugin_that_is_loaded_late_keep_their_own_exceptions)
+{
+    expect_quiet_success("tests/late-host-static", "check", "tests/catching.so");
+    expect_quiet_success("tests/late-host-shared", "check", "tests/catching.so");
+}
+
 /* ---- Plain threads ---- */
 
 enum { THREADS_AT_ONCE = 16 };

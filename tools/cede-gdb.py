@@ -75,7 +75,10 @@ class Task:
 
     def __str__(self) -> str:
         name = self.descriptor["name"]
-        function = (self.descriptor if self.fiber is None else self.fiber)["fn"]
+        holder = self.descriptor if self.fiber is None else self.fiber
+        function = holder["fn"]
+        if "<task_with_inheritance>" in str(function):
+            function = holder["arg"].cast(gdb.lookup_type("struct inheritance").pointer())["fn"]
         symbol = re.search("<(.*)>", str(function))
         thread = self.thread()
         return "".join([f"task {self.id}", f' "{shown(name)}"' if int(name) else "", f": {self.state()}",

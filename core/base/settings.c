@@ -198,11 +198,9 @@ static const struct debug_switch {
     bool *setting;
     bool when_one;
 } debug_switches[] = {
-    {"asyncpreemptoff", &settings.async_preempt, false},
-    {"containermaxprocs", &settings.container_procs, true},
-    {"updatemaxprocs", &settings.update_procs, true},
-    {"scheddetail", &settings.sched_detail, true},
-    {0},
+    {"asyncpreemptoff", &settings.async_preempt, false},      {"containermaxprocs", &settings.container_procs, true},
+    {"updatemaxprocs", &settings.update_procs, true},         {"scheddetail", &settings.sched_detail, true},
+    {"checkthreadstate", &settings.check_thread_state, true}, {0},
 };
 
 /* A bare number is in milliseconds, as in Go. */
@@ -234,7 +232,7 @@ static void apply_debug_item(struct text item)
         apply_debug_time(item, value, has_equals_sign, &settings.hog_report);
     else if (!known->key)
         report("CEDE_DEBUG: \"%.*s\" has an unknown key; expected asyncpreemptoff, schedtrace, scheddetail, hogreport, "
-               "containermaxprocs or updatemaxprocs, with commas between them; ignoring it",
+               "checkthreadstate, containermaxprocs or updatemaxprocs, with commas between them; ignoring it",
                shown_length(item), item.start);
     else if (spells(value, "0") || spells(value, "1"))
         *known->setting = spells(value, "1") == known->when_one;

@@ -8,18 +8,19 @@
 #define STACK_SIZE_MAX ((size_t)1 << 30)
 
 struct settings {
-    int procs;             /* CEDE_MAXPROCS; 0 when the user gave none */
-    int64_t slice;         /* CEDE_SLICE */
-    size_t stack_size;     /* CEDE_STACK */
-    size_t run_stack_size; /* CEDE_STACK, for cede_run */
-    int max_threads;       /* CEDE_MAXTHREADS */
-    bool async_preempt;    /* not asyncpreemptoff */
-    bool container_procs;  /* containermaxprocs */
-    bool update_procs;     /* updatemaxprocs */
-    bool sched_detail;     /* scheddetail */
-    int64_t sched_trace;   /* schedtrace; 0 for off */
-    int64_t hog_report;    /* hogreport; 0 for off */
-    char trace_path[4096]; /* CEDE_TRACE; empty for off */
+    int procs;               /* CEDE_MAXPROCS; 0 when the user gave none */
+    int64_t slice;           /* CEDE_SLICE */
+    size_t stack_size;       /* CEDE_STACK */
+    size_t run_stack_size;   /* CEDE_STACK, for cede_run */
+    int max_threads;         /* CEDE_MAXTHREADS */
+    bool async_preempt;      /* not asyncpreemptoff */
+    bool container_procs;    /* containermaxprocs */
+    bool update_procs;       /* updatemaxprocs */
+    bool sched_detail;       /* scheddetail */
+    bool check_thread_state; /* checkthreadstate */
+    int64_t sched_trace;     /* schedtrace; 0 for off */
+    int64_t hog_report;      /* hogreport; 0 for off */
+    char trace_path[4096];   /* CEDE_TRACE; empty for off */
 };
 
 /* Written once, by settings_load, before any thread of the runtime exists. */

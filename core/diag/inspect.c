@@ -7,6 +7,7 @@
 #include "core/diag/watchdog.h"
 #include "core/sched/task_life.h"
 #include "core/stack/readers.h"
+#include "core/sync/inherit.h"
 #include "preempt/handler.h"
 
 #define URGENT_WAIT (3 * CEDE_SEC)
@@ -143,7 +144,7 @@ static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, v
 /* Says whether the task held still. */
 static bool read_task(struct task *task, struct snapshot *snapshot, struct backtrace *trace)
 {
-    cede_fn *fn = load_racy(task->fn);
+    cede_fn *fn = inheritance_peek_function(task);
     atomic_thread_fence(memory_order_acquire);
     bool started = task_has_started(task);
     struct fiber *fiber = __atomic_load_n(&task->fiber, __ATOMIC_ACQUIRE);

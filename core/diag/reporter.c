@@ -9,6 +9,7 @@
 #include "core/diag/inspect.h"
 #include "core/diag/reporter.h"
 #include "core/diag/schedtrace.h"
+#include "core/diag/thread_check.h"
 #include "core/diag/trace_file.h"
 #include "core/sched/observers.h"
 
@@ -89,5 +90,7 @@ __attribute__((constructor(100))) static void observe_the_runtime(void)
                                    .on_sigurg = inspect_on_signal,
                                    .plain_thread_waits = deadlock_watch_thread,
                                    .after_tick = deadlock_check,
+                                   .find_thread_writes = thread_check_find_writes,
+                                   .watch_thread = thread_check_watch,
                                    .do_chores = deadlock_report_if_found};
 }

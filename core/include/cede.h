@@ -5,11 +5,11 @@
  *  - Time is int64_t nanoseconds on CLOCK_MONOTONIC. A call that waits takes one absolute deadline, last.
  *  - There is no init call: the runtime starts with the first task.
  *  - Every call also works from a plain thread, which then waits as a thread does. None is async-signal-safe.
- *  - A task may come back on another thread from a call marked "Waits". errno, the floating-point modes and a C++
- *    exception in flight come with it; thread-locals and a changed signal mask do not. Every other call keeps the
- *    thread, and so does one made with CEDE_NOWAIT, under cede_lock_thread or cede_blocking_begin, or while the task
- *    holds a lock of the C library's that records its owner.
- *    Thread state that a task leaves behind, there or at its end, stays for the next task on that thread.
+ *  - A task may come back on another thread from a call marked "Waits". errno, the floating-point modes, the signal
+ *    mask, uselocale and a C++ exception in flight come with it; thread-locals and pthread keys stay for the next task
+ *    on the thread. Every other call keeps the thread, and so does one made with CEDE_NOWAIT, under cede_lock_thread or
+ *    cede_blocking_begin, or while the task holds a lock of the C library's that records its owner. A task starts with
+ *    its starter's mask and locale. If cede is loaded by dlopen, it sees neither such locks nor masks nor locales.
  *  - In a task whose group is cancelled, a call marked "Cancellable" does nothing and gives -ECANCELED, at once or
  *    when the cancellation comes. A call made with CEDE_NOWAIT is not a wait, and goes ahead.
  *  - Locks and wait groups are ready when zeroed, and may not be copied while in use. One of them, or a channel,
@@ -79,7 +79,7 @@ typedef struct cede_opts {
     const char *name;
     /* Address space for the stack, its 68K guard included: at most 1G, and rounded up to at least 128K. */
     size_t stack_size;
-    /* The task's word that its own code keeps no thread-local and no pthread lock, and sleeps only through cede.
+    /* The task's word that its own code keeps no thread-local and no pthread key, and sleeps only through cede.
      * It may then be preempted without keeping a thread. It may still call libraries and use errno. */
     bool movable;
     /* The task's word that no other code follows a pointer into its stack while it waits. Within a second of parking,

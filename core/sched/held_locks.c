@@ -108,3 +108,20 @@ INTERPOSE(void, funlockfile, FILE *file)
     NEXT(funlockfile)(file);
     if (fiber) count_down(fiber, true);
 }
+
+static void end_once(struct fiber **fiber)
+{
+    if (*fiber) count_down(*fiber, true);
+}
+
+/* The function runs under a lock of sorts, which glibc links into a list of the thread's. It may throw. */
+#define ONCE(type, name, flag_type)                                                                                    \
+    INTERPOSE(type, name, __typeof__(flag_type) *flag, void (*fn)(void))                                               \
+    {                                                                                                                  \
+        __attribute__((cleanup(end_once))) struct fiber *fiber = interposed_fiber();                                   \
+        if (fiber) count_up(fiber, true);                                                                              \
+        return NEXT(name)(flag, fn);                                                                                   \
+    }
+
+ONCE(int, pthread_once, pthread_once_t)
+ONCE(void, call_once, once_flag)

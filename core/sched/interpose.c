@@ -17,7 +17,7 @@ __attribute__((constructor(101))) static void find_all(void)
         void *next = os_symbol_after_cede(calls[call].name);
         if (!next) next = os_symbol(calls[call].name); /* the C library comes before cede */
         if (!next || next == calls[call].own)
-            report_fatal("cannot find the C library's %s; link with the C library dynamically", calls[call].name);
+            report_fatal("cannot find %s; link with the C library and libgcc_s dynamically", calls[call].name);
         store_relaxed(interposed_next[call], next);
     }
 }
@@ -62,7 +62,7 @@ static bool takes_effect(enum interposed_call call)
 void interpose_prepare(void)
 {
     find_all();
-    for (int call = 0; call < CALL_COUNT; call++)
+    for (int call = 0; call < CALLS_NEEDED_TOGETHER; call++)
         if (!takes_effect(call)) return;
     __atomic_store_n(&process_counts_locks, true, __ATOMIC_RELAXED);
 }

@@ -1,17 +1,23 @@
 /* cede defines the C library's calls that change a thread's state, so that it sees which task makes the change. Each
  * definition is weak, and passes the call on to the one that it hides.
  *
- * They take effect all together or not at all, as process_counts_locks says: a lock that was counted and an unlock
- * that was not would pin a task for ever. The C library wins when cede arrives by dlopen, and a sanitizer that is
- * linked statically wins over the static library. */
+ * Those of locks, masks and locales take effect all together or not at all, as process_counts_locks says: a lock that
+ * was counted and an unlock that was not would pin a task for ever. The C library wins when cede arrives by dlopen, and
+ * a sanitizer that is linked statically wins over the static library. */
 #pragma once
 
+#include <locale.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <threads.h>
+#include <unwind.h>
 
 #include "core/base/process.h"
 #include "core/sched/task.h"
+
+/* What siglongjmp is called under _FORTIFY_SOURCE. */
+_Noreturn void __longjmp_chk(sigjmp_buf target, int value); // NOLINT(bugprone-reserved-identifier)
 
 // clang-format off
 #define INTERPOSED_CALLS(X) \
@@ -22,14 +28,21 @@
     X(pthread_rwlock_unlock) \
     X(pthread_spin_lock) X(pthread_spin_trylock) X(pthread_spin_unlock) \
     X(mtx_lock) X(mtx_trylock) X(mtx_timedlock) X(mtx_unlock) \
-    X(flockfile) X(ftrylockfile) X(funlockfile)
+    X(flockfile) X(ftrylockfile) X(funlockfile) \
+    X(pthread_sigmask) X(sigprocmask) X(sigblock) X(sigsetmask) X(sighold) X(sigrelse) X(uselocale) \
+    /* Each of the rest is of use by itself. */ \
+    X(siglongjmp) X(__longjmp_chk) X(pthread_exit) X(thrd_exit) X(_Unwind_RaiseException) X(_Unwind_DeleteException) \
+    X(pthread_once) X(call_once)
 // clang-format on
 
 #define AS_CALL_INDEX(name) CALL_##name,
-enum interposed_call { INTERPOSED_CALLS(AS_CALL_INDEX) CALL_COUNT };
+enum interposed_call { INTERPOSED_CALLS(AS_CALL_INDEX) CALL_COUNT, CALLS_NEEDED_TOGETHER = CALL_siglongjmp };
 
 #define AS_OWN_DECLARATION(name) HIDDEN __typeof__(name) own_##name;
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 INTERPOSED_CALLS(AS_OWN_DECLARATION)
+#pragma GCC diagnostic pop
 
 /* Begins cede's definition of a call. */
 #define INTERPOSE(type, name, ...)                                                                                     \
@@ -59,3 +72,8 @@ ALWAYS_INLINE struct fiber *interposed_fiber(void)
 
 /* Sets process_counts_locks. Takes the loader's lock. */
 void interpose_prepare(void);
+
+/* What the definitions tell thread_state.c. The first is async-signal-safe, and the second is for a task. */
+void interpose_mask_may_change(void);
+void interpose_note_throw(void *(*get_globals)(void));
+void interpose_note_catch_ended(void);

@@ -41,6 +41,9 @@ struct m {
     struct fiber *dead_fiber;
     bool must_end;
 
+    signal_mask mask;                /* the thread's, unless its task carries an unread one */
+    struct thread_copy *thread_copy; /* checkthreadstate's */
+
     struct meter meter;
 
     /* Preemption; see preempt/request.c. */

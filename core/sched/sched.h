@@ -16,7 +16,7 @@ struct sched {
     atomic_bool threads_are_scarce; /* see admission.c */
     ptrdiff_t errno_offset;
     uint64_t fp_modes;     /* that tasks start with */
-    signal_mask task_mask; /* likewise */
+    signal_mask task_mask; /* the default: the first user's */
     struct policy_settings policy_settings;
 
     atomic_bool waiting OWN_CACHE_LINE; /* whether the policy held a task at the last unlock */

@@ -6,6 +6,7 @@
 #include "core/sched/ready.h"
 #include "core/sched/steal.h"
 #include "core/sched/switch.h"
+#include "core/sched/thread_state.h"
 #include "core/stack/guard.h"
 #include "core/stack/pack.h"
 
@@ -106,6 +107,7 @@ static void run(struct m *m, struct task *task)
         thread_pause(GUARD_RETRY);
         return;
     }
+    m_set_mask(m, fiber_mask(fiber));
     m_set_task(m, task);
     if (UNLIKELY(sanitizers))
         sanitizers_switch_to_task(m, fiber, sp);

@@ -9,6 +9,7 @@
 #include "core/sched/sanitized_switch.h"
 #include "core/sched/spawner.h"
 #include "core/sched/start.h"
+#include "core/sched/thread_state.h"
 
 struct observers observers;
 
@@ -55,9 +56,7 @@ static int start_threads(size_t tls_size)
     if (!marks_forks && pthread_atfork(NULL, NULL, mark_forked)) return -ENOMEM;
     marks_forks = true;
     sched.fp_modes = cpu_fp_modes();
-    signal_mask mask = os_signals_set(SIGNALS_ALL);
-    os_signals_set(mask);
-    sched.task_mask = mask & ~SIGNAL_BIT(SIGURG);
+    sched.task_mask = os_signals_get() & ~SIGNALS_OF_THE_RUNTIME;
     int error = netpoll_open();
     if (!error) observers.start(tls_size);
     if (!error) error = preempt_start(tls_size);

@@ -2,10 +2,8 @@
 
 #include "core/sched/switch.h"
 #include "core/sched/enter.h"
+#include "core/sched/thread_state.h"
 #include "core/sched/wait.h"
-
-/* The Itanium ABI's __cxa_eh_globals: the stack of caught exceptions, and the count of uncaught ones. */
-enum { CAUGHT = 0, UNCAUGHT = sizeof(void *) };
 
 void task_charge(struct task *self, enum measure measure)
 {
@@ -32,28 +30,14 @@ void trace_task_suspends(struct p *p, struct task *task, struct task *next)
     trace_run_ends(p->trace, wait ? wait_reason_names[wait->reason] : "yield");
 }
 
-static NOINLINE void switch_with_exceptions(struct task *self, struct task *next)
-{
-    ptrdiff_t record = self->m->exceptions_offset;
-    uint64_t caught = cpu_tls_load64(record + CAUGHT);
-    uint32_t uncaught = cpu_tls_load32(record + UNCAUGHT);
-    cpu_tls_store64(record + CAUGHT, 0);
-    cpu_tls_store32(record + UNCAUGHT, 0);
-    switch_from(self->m, self->fiber, next);
-    record = self->m->exceptions_offset;
-    cpu_tls_store64(record + CAUGHT, caught);
-    cpu_tls_store32(record + UNCAUGHT, uncaught);
-}
-
 ALWAYS_INLINE void suspend_for(struct task *self, struct task *next)
 {
     struct m *m = self->m;
     if (UNLIKELY(self->traits.movable)) preempt_close_gate(m);
     if (TRACING && load_relaxed(m->p)) trace_task_suspends(load_relaxed(m->p), self, next);
     uint32_t saved_errno = cpu_tls_load32(sched.errno_offset);
-    ptrdiff_t record = m->exceptions_offset;
-    if (record && UNLIKELY(cpu_tls_load64(record + CAUGHT) | cpu_tls_load32(record + UNCAUGHT)))
-        switch_with_exceptions(self, next);
+    if (UNLIKELY(self->fiber->carries) || UNLIKELY(m_has_exceptions(m)))
+        thread_state_switch(self, next);
     else
         switch_from(m, self->fiber, next);
     cpu_tls_store32(sched.errno_offset, saved_errno);
@@ -72,7 +56,7 @@ ALWAYS_INLINE void suspend_for_next(struct task *self, bool yielding)
         runq_append_last(&p->runq, self);
         runq_unlock(&p->runq);
     }
-    if (UNLIKELY(next == self)) {
+    if (UNLIKELY(next == self) && !(self->fiber->carries & CARRIES_CHECK)) {
         task_set_state(self, TASK_RUNNING);
         store_release(self->m->schedtick, load_relaxed(self->m->schedtick) + 1);
     } else {

@@ -82,6 +82,14 @@ ALWAYS_INLINE void switch_to_scheduler(struct m *m, struct fiber *from, bool tas
         cpu_switch(&from->sp, load_relaxed(m->scheduler_sp));
 }
 
+/* Has the scheduler run `next`, or choose a task if that is null. */
+ALWAYS_INLINE void switch_through_scheduler(struct m *m, struct fiber *from, struct task *next)
+{
+    m->chosen = next;
+    m_set_task(m, NULL);
+    switch_to_scheduler(m, from, false);
+}
+
 /* Leaves `from` for `next`, or for the scheduler if `next` is null or needs more than a switch. */
 ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *next)
 {
@@ -98,9 +106,7 @@ ALWAYS_INLINE void switch_from(struct m *m, struct fiber *from, struct task *nex
         }
     }
     if (UNLIKELY(!sp)) {
-        m->chosen = next;
-        m_set_task(m, NULL);
-        switch_to_scheduler(m, from, false);
+        switch_through_scheduler(m, from, next);
         return;
     }
     m_set_task(m, next);

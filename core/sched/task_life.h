@@ -3,6 +3,7 @@
 
 #include "core/sched/ready.h"
 #include "core/sched/switch.h"
+#include "core/sched/thread_state.h"
 
 struct task_spec {
     cede_fn *fn;
@@ -56,7 +57,8 @@ ALWAYS_INLINE void task_exit(struct task *task, struct fiber *fiber, bool is_san
     task_free(&p->tasks, task);
 
     struct task *next = NULL;
-    if (UNLIKELY(fiber->lock_depth | fiber->locks_held)) {
+    if (UNLIKELY(fiber->lock_depth | fiber->locks_held | fiber->carries)) {
+        thread_state_end(m, fiber);
         m->must_end = fiber->lock_depth | fiber->pinning_locks; /* or the next task would own what this one left */
         fiber->lock_depth = fiber->locks_held = fiber->pinning_locks = 0;
     } else if (LIKELY(may_switch)) {

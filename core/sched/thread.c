@@ -1,15 +1,15 @@
 #include "core/sched/thread.h"
 
 #include <alloca.h>
+#include <pthread.h>
 
+#include "core/base/process.h"
 #include "core/sched/dispatch.h"
 #include "core/sched/idle.h"
 #include "core/sched/preemption.h"
 #include "core/sched/sanitized_switch.h"
 #include "core/sched/schedule.h"
-
-/* Null in a program without C++. */
-extern void *__cxa_get_globals(void) __attribute__((weak));
+#include "core/sched/thread_state.h"
 
 static NOINLINE void serve(struct m *m)
 {
@@ -17,12 +17,26 @@ static NOINLINE void serve(struct m *m)
     uintptr_t signal_stack = (uintptr_t)alloca(size);
     m->signal_stack = (struct span){signal_stack, signal_stack + size};
     os_signal_stack_set(m->signal_stack);
+    m->mask = SIGNALS_ALL;
     while (!m->must_end && m_await_p(m)) {
-        os_signals_set(sched.task_mask);
         schedule(m);
-        os_signals_set(SIGNALS_ALL);
+        m_set_mask(m, SIGNALS_ALL);
     }
     os_signal_stack_set((struct span){0});
+}
+
+static void refuse_to_end(void *unused)
+{
+    (void)unused;
+    if (!process_is_forked) report_fatal("pthread_exit or pthread_cancel: it ended a thread that runs tasks");
+}
+
+/* For pthread_cancel, and for pthread_exit where cede's definition does not take effect. */
+static NOINLINE void serve_to_the_end(struct m *m)
+{
+    pthread_cleanup_push(refuse_to_end, NULL);
+    serve(m);
+    pthread_cleanup_pop(false);
 }
 
 void *m_main(void *arg)
@@ -35,7 +49,7 @@ void *m_main(void *arg)
     m->exceptions_offset = __cxa_get_globals ? cpu_tls_offset(__cxa_get_globals()) : 0;
     request_thread_begins(m);
     race_point();
-    serve(m);
+    serve_to_the_end(m);
     request_thread_ends(m);
 
     race_point();

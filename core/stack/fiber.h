@@ -24,6 +24,7 @@ struct fiber {
     unsigned lock_depth;
     unsigned locks_held;         /* the C library's, of every kind, with one that it is taking or dropping */
     unsigned pinning_locks;      /* those among them that record their owner's thread */
+    unsigned carries;            /* enum carried */
     struct wait *wait;           /* what it is parked in */
     struct cancellation *cancel; /* its group's; null outside a group and inside a shield */
     cede_group *group;
@@ -39,6 +40,10 @@ struct fiber {
     int64_t stopped_at;     /* when it last gave way, or lost its P */
     uintptr_t entry_frame;  /* movable: the task's own frames lie below this */
     struct span own_module; /* movable: fn's module, once looked up */
+
+    /* Each counts only if `carries` says so. */
+    signal_mask mask;
+    void *(*late_exceptions)(void);
 
     /* The policy's, while the task is queued. */
     int64_t slice_left;

@@ -6,15 +6,14 @@
 #include "core/sched/task_life.h"
 #include "core/sync/go.h"
 #include "core/sync/group.h"
+#include "core/sync/inherit.h"
 #include "core/sync/local.h"
 #include "core/sync/wg.h"
 
 /* ---- Starting ---- */
 
-static NOINLINE int start_from_thread(struct task_spec spec)
+static int start_from_thread(struct task_spec spec)
 {
-    int error = runtime_start();
-    if (error) return error;
     if (!load_racy(fiber_entry)) fiber_entry = task_fiber_main;
     struct task *task = task_new_on_plain_thread(spec);
     if (!task) return -ENOMEM;
@@ -24,10 +23,8 @@ static NOINLINE int start_from_thread(struct task_spec spec)
     return 0;
 }
 
-ALWAYS_INLINE int start(struct task_spec spec)
+ALWAYS_INLINE int start_from_task(struct task *self, struct task_spec spec)
 {
-    struct task *self = runtime_enter(false);
-    if (UNLIKELY(!self)) return start_from_thread(spec);
     struct p *p = task_p(self);
     struct task *task = task_new(&p->tasks, spec);
     if (LIKELY(task)) {
@@ -36,6 +33,25 @@ ALWAYS_INLINE int start(struct task_spec spec)
     }
     runtime_leave(self);
     return task ? 0 : -ENOMEM;
+}
+
+static NOINLINE int start_with_inheritance(struct task *self, struct task_spec spec)
+{
+    int error = self ? 0 : runtime_start();
+    if (error) return error;
+    signal_mask mask = task_signal_mask(self);
+    runtime_leave(self);
+    error = inheritance_attach(&spec, mask);
+    if (!error) error = self ? start_from_task(runtime_enter(false), spec) : start_from_thread(spec);
+    if (error) inheritance_discard(&spec);
+    return error;
+}
+
+ALWAYS_INLINE int start(struct task_spec spec)
+{
+    struct task *self = runtime_enter(false);
+    if (UNLIKELY(!self || self->fiber->carries)) return start_with_inheritance(self, spec);
+    return start_from_task(self, spec);
 }
 
 static int start_plain(cede_wg *wg, cede_fn *fn, void *arg)
@@ -114,6 +130,7 @@ int task_call(struct task *task)
 
 ALWAYS_INLINE void run(struct task *task, struct fiber *fiber)
 {
+    if (UNLIKELY(fiber->fn == task_with_inheritance)) inheritance_take(task);
     if (UNLIKELY(cpu_fp_modes() != sched.fp_modes)) cpu_set_fp_modes(sched.fp_modes);
     cpu_tls_store32(sched.errno_offset, 0);
     runtime_leave(task);

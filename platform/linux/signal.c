@@ -14,6 +14,13 @@ signal_mask os_signals_set(signal_mask mask)
     return before;
 }
 
+signal_mask os_signals_get(void)
+{
+    signal_mask mask = 0;
+    SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof mask);
+    return mask;
+}
+
 void os_signals_drain(void)
 {
     SYSCALL(SYS_getpid); /* pending signals are delivered on the way out of any system call */
@@ -54,7 +61,7 @@ void os_signal_forward(struct sigaction *action, int signal, siginfo_t *info, vo
     struct sigaction called = *action;
     if (called.sa_handler == SIG_DFL || called.sa_handler == SIG_IGN) return;
     if (called.sa_flags & SA_RESETHAND) action->sa_handler = SIG_DFL;
-    signal_mask mask = first_word(&((ucontext_t *)context)->uc_sigmask) | first_word(&called.sa_mask);
+    signal_mask mask = frame_mask(context) | first_word(&called.sa_mask);
     os_signals_set(called.sa_flags & SA_NODEFER ? mask : mask | SIGNAL_BIT(signal));
     if (called.sa_flags & SA_SIGINFO)
         called.sa_sigaction(signal, info, context);
@@ -89,6 +96,11 @@ struct span frame_signal_stack(const void *context)
 void frame_set_signal_stack(void *context, struct span stack)
 {
     ((ucontext_t *)context)->uc_stack = to_stack(stack);
+}
+
+signal_mask frame_mask(const void *context)
+{
+    return first_word(&((const ucontext_t *)context)->uc_sigmask);
 }
 
 void frame_set_mask(void *context, signal_mask mask)

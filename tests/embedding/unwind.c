@@ -28,8 +28,8 @@ void run_checks(void)
     CHECK(pthread_create(&thread, NULL, exit_thread, &cleaned) == 0);
     CHECK(pthread_join(thread, &result) == 0 && result == &cleaned && cleaned);
 
-    /* What C++ code would be bound to, if this program loaded some. */
+    /* What C++ code would be bound to, if this program loaded some. cede passes a throw on to the same unwinder. */
     Dl_info unwinder;
-    CHECK(dladdr(dlsym(RTLD_DEFAULT, "_Unwind_RaiseException"), &unwinder));
+    CHECK(dladdr(dlsym(RTLD_DEFAULT, "_Unwind_ForcedUnwind"), &unwinder));
     CHECK(strstr(unwinder.dli_fname, "libgcc_s"));
 }

@@ -1,9 +1,17 @@
 /* A user's program, built outside the checkout against an installed cede. It is both C11 and C++17.
- * It prints the header's version if tasks are preempted and unwinding works. */
+ * It prints the header's version if tasks are preempted and unwinding works. With an argument, it overflows a stack. */
+#include <errno.h>
+
+#define TEXT_OF(tokens) #tokens
+#define EXPANSION_OF(macro) TEXT_OF(macro)
+
+static const char errno_without_the_header[] = EXPANSION_OF(errno);
+
 #include <cede.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static int started;
 
@@ -41,10 +49,21 @@ static void require(bool holds, const char *what)
     exit(1);
 }
 
-int main(void)
+/* Its far end lies beyond the guard. */
+static void use_large_frame(void *unused)
 {
+    (void)unused;
+    volatile char array[600 << 10];
+    array[0] = 1;
+    exit(array[0]);
+}
+
+int main(int argc, char **argv)
+{
+    require(strstr(errno_without_the_header, "cede_errno_location"), "the errno.h of cede's");
     static cede_wg spinners;
     cede_maxprocs(1);
+    if (argc > 1) require(cede_wg_go(&spinners, use_large_frame, argv) == 0, "starting a task");
     for (int i = 0; i < 2; i++) require(cede_wg_go(&spinners, spin_until_both_start, NULL) == 0, "starting a task");
     require(cede_wg_wait(&spinners, cede_after(20 * CEDE_SEC)) == 0, "preemption");
 

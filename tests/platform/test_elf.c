@@ -15,7 +15,7 @@ static char *inspect(const char *tool, const char *options, const char *file)
 
 static bool is_weak_call_of_libc(const char *name, char type)
 {
-    return type == 'W' && dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), name);
+    return type == 'W' && dlsym(dlopen(LIBGCC_S_SO, RTLD_LAZY | RTLD_NOLOAD), name); /* it searches libc too */
 }
 
 /* Lines are "NAME TYPE ...", where U, w and v are the types of symbols that are not defined here. The C library's calls

@@ -108,6 +108,14 @@ TEST(examples_refuse_an_unknown_argument, .procs = -1)
     }
 }
 
+TEST(the_checker_of_thread_state_is_silent_on_the_examples, .procs = 2, .seconds = 120)
+{
+    static const char *const commands[] = {"examples/preempt", "examples/spin --wait", "examples/turns",
+                                           "examples/limits", "examples/lua"};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        assert_string_not_equal(output_of(commands[i], "CEDE_DEBUG=checkthreadstate=1"), "");
+}
+
 /* ---- pipeline ---- */
 
 /* In the script, `pipeline` is that example. */

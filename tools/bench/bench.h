@@ -26,6 +26,7 @@ extern const struct workload latency_workloads[];
 extern const struct workload network_workloads[];
 extern const struct workload sharing_workloads[];
 extern const struct workload component_workloads[];
+extern const struct workload libc_workloads[];
 
 /* The command line's ARG, or `fallback` if there is none. Ends the program if it is below `least`. */
 long argument(long least, long fallback);

@@ -21,6 +21,7 @@ class Target:
     wording: str = ""
     more_is_better: bool = False
     shows_baseline: bool = False  # in the same cell as the figure
+    subtracts: bool = False  # the bounds are on what cede adds to the baseline's figure
 
     def bounds(self, procs: int) -> tuple[float, float]:
         least, most = (bound(procs) if callable(bound) else bound for bound in (self.least, self.most))
@@ -29,6 +30,10 @@ class Target:
 
 def beats(peer: Side, factor: Bound) -> Target:
     return Target(factor, baseline=lambda job: job._replace(side=peer), wording=peer.title)
+
+
+def adds_to(peer: Side, most: float) -> Target:
+    return Target(most=most, baseline=lambda job: job._replace(side=peer), wording=peer.title, subtracts=True)
 
 
 def speeds_up(factor: float) -> Target:
@@ -100,6 +105,7 @@ HEADLINE = [
     Row("mpmc", "ns", "per element", beats(GO, 2)),
     Row("select", "ns", "per element, from 4 channels", beats(GO, 2)),
     Row("mutex", "ns", "per lock and unlock", beats(GO, 2)),
+    Row("pthread-mutex", "ns", "per lock and unlock of a pthread mutex", adds_to(PTHREADS, 3), only_procs=1),
     Row("timers", "cpu_ns", "CPU per sleep", beats(GO, 1.3)),
     Row("parked", "bytes", "per parked task", Target(most=5400), (GO,)),
     Row("parked-packable", "bytes", "per parked task, packable", beats(GO, 2), once=True),

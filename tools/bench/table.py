@@ -28,6 +28,8 @@ def with_unit(value: float, key: str) -> str:
 
 def describe_target(row: Row, procs: int) -> str:
     least, most = row.target.bounds(procs)
+    if row.target.subtracts:
+        return f"at most {with_unit(most, row.key)} over {row.target.wording}"
     if row.target.baseline:
         return f"{least:g}x {row.target.wording}"
     if least == -math.inf:
@@ -38,13 +40,15 @@ def describe_target(row: Row, procs: int) -> str:
 
 
 def score(target: Target, job: Job, key: str, results: Results) -> float | None:
-    """What the target's bounds apply to: cede's figure, or a ratio in which more is better."""
+    """What the target's bounds apply to: cede's figure, a difference, or a ratio in which more is better."""
     figure = results.median(job, key)
     if figure is None or not target.baseline:
         return figure
     baseline = results.median(target.baseline(job), key)
     if baseline is None:
         return None
+    if target.subtracts:
+        return figure - baseline
     above, below = (figure, baseline) if target.more_is_better else (baseline, figure)
     return above / below if below else math.inf
 
@@ -70,7 +74,9 @@ def cells(row: Row, procs: int, results: Results) -> list[str]:
     if values := scores(row, procs, results):
         least, most = row.target.bounds(procs)
         verdict = "met" if all(least <= value <= most for value in values) else "short"
-        if row.target.baseline:
+        if row.target.subtracts:
+            ratios = " / ".join(f"{value:+.2g}" for value in values)
+        elif row.target.baseline:
             ratios = " / ".join(f"{rounded(value)}x" for value in values)
     elif results.failed.intersection(row.jobs(procs)):
         verdict = "failed"

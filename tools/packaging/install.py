@@ -13,6 +13,7 @@ import manual
 
 MAJOR = header.VERSION.partition(".")[0]
 SONAME = f"libcede.so.{MAJOR}"
+ELF_MACHINE_OFFSET, EM_AARCH64 = 18, 183
 
 
 @dataclass
@@ -29,12 +30,20 @@ def fill(template: str, **values: str) -> str:
     return re.sub(r"@(\w+)@", lambda match: values[match[1]], text)
 
 
+def user_flags(options: argparse.Namespace) -> list[str]:
+    """On AArch64, clang before 18 has no stack probes, and would warn of the flag."""
+    library = Path(options.build_dir, SONAME)
+    is_aarch64 = library.is_file() and library.read_bytes()[ELF_MACHINE_OFFSET] == EM_AARCH64
+    return [*options.user_flags.split(), *(["-Wno-unused-command-line-argument"] if is_aarch64 else [])]
+
+
 def pkg_config_file(options: argparse.Namespace, name: str, libs: str, private_libs: str) -> str:
     def escape(path: str) -> str:
         return re.sub(r"""[\s\\'"#]""", r"\\\g<0>", path)
 
     return fill("cede.pc", name=name, version=header.VERSION, prefix=escape(options.prefix),
-                libdir=escape(options.libdir), libs=libs, private_libs=private_libs)
+                libdir=escape(options.libdir), user_flags=" ".join(user_flags(options)), libs=libs,
+                private_libs=private_libs)
 
 
 def contents(options: argparse.Namespace) -> dict[str, Content]:
@@ -44,6 +53,7 @@ def contents(options: argparse.Namespace) -> dict[str, Content]:
     return {
         "bin/cede-stress": built / "cede-stress",
         "include/cede.h": header.PATH,
+        "include/cede/errno.h": header.PATH.with_name("cede") / "errno.h",
         f"{lib}/libcede.a": built / "libcede.a",
         f"{lib}/{library}": built / SONAME,
         f"{lib}/{SONAME}": Link(library),
@@ -53,7 +63,7 @@ def contents(options: argparse.Namespace) -> dict[str, Content]:
         f"{lib}/pkgconfig/cede-static.pc": pkg_config_file(options, "cede-static", f"-l:libcede.a {system_libs}", ""),
         f"{lib}/cmake/cede/cede-config.cmake": fill(
             "cede-config.cmake", version=header.VERSION, soname=SONAME, system_libs=";".join(system_libs.split()),
-            libdir_to_include=os.path.relpath("include", lib)),
+            user_flags=";".join(user_flags(options)), libdir_to_include=os.path.relpath("include", lib)),
         f"{lib}/cmake/cede/cede-config-version.cmake": fill(
             "cede-config-version.cmake", version=header.VERSION, major=MAJOR),
         "share/cede/cede-gdb.py": header.ROOT / "tools/cede-gdb.py",
@@ -76,7 +86,7 @@ def place(path: Path, content: Content) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["install", "uninstall"])
-    for name in ("--build-dir", "--prefix", "--libdir", "--system-libs"):
+    for name in ("--build-dir", "--prefix", "--libdir", "--system-libs", "--user-flags"):
         parser.add_argument(name, required=True)
     options = parser.parse_args()
     root = Path(os.path.expanduser(os.environ.get("DESTDIR", "")) + options.prefix)

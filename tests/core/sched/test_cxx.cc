@@ -1,6 +1,7 @@
 /* cede.h serves C++, and the exceptions in flight are the task's own. */
 #include <cerrno>
 #include <exception>
+#include <mutex>
 #include <stdexcept>
 #include <string>
 
@@ -63,4 +64,20 @@ TEST(exceptions_survive_preemption, .also_movable = true, .env = SHORT_SLICE)
 TEST(exceptions_in_flight_travel_across_waits, .env = SHORT_SLICE)
 {
     storm_until(throw_and_catch<wait_somehow>, often_moved);
+}
+
+static void throw_from_once_then_wait(uint64_t *random)
+{
+    std::once_flag flag;
+    try {
+        std::call_once(flag, [] { throw std::runtime_error("not yet"); });
+    } catch (const std::runtime_error &) {
+        wait_somehow(random);
+    }
+}
+
+TEST(a_throw_out_of_call_once_leaves_the_task_free_to_move, .env = SHORT_SLICE)
+{
+    test_not_under(TSAN, "a pthread_once that an exception may leave");
+    storm_until(throw_from_once_then_wait, often_moved);
 }

@@ -145,20 +145,23 @@ static void wait_with_and_without(void *lock)
     attend(&meetings[1], lock);
 }
 
+static void expect_meetings(bool first_pins, cede_fn *holder)
+{
+    cede_wg holders = {0};
+    moved = 0;
+    for (size_t i = 0; i < COUNT_OF(meetings); i++) cede_wg_add(&meetings[i].over, 1);
+    FOR_EACH_LOCK(lock) start_task(&holders, holder, lock);
+    assert_int_equal(chair(&meetings[0]), first_pins);
+    assert_false(chair(&meetings[1]));
+    join_tasks(&holders);
+    if (first_pins) assert_int_equal(moved, 0);
+}
+
 static void expect_pinning(bool pins, int (*take_one)(union any_lock *, enum form), int (*drop_one)(union any_lock *))
 {
     take = take_one;
     drop = drop_one;
-    for (form_in_use = 0; form_in_use < FORMS; form_in_use++) {
-        cede_wg holders = {0};
-        moved = 0;
-        for (size_t i = 0; i < COUNT_OF(meetings); i++) cede_wg_add(&meetings[i].over, 1);
-        FOR_EACH_LOCK(lock) start_task(&holders, wait_with_and_without, lock);
-        assert_int_equal(chair(&meetings[0]), pins);
-        assert_false(chair(&meetings[1]));
-        join_tasks(&holders);
-        if (pins) assert_int_equal(moved, 0);
-    }
+    for (form_in_use = 0; form_in_use < FORMS; form_in_use++) expect_meetings(pins, wait_with_and_without);
 }
 
 static void expect_of_mutexes(bool pins, int type, int robustness, int protocol)
@@ -268,4 +271,28 @@ static void compute_with_lock(uint64_t *random)
 TEST(a_preempted_holder_keeps_its_thread, .also_movable = true, .env = SHORT_SLICE)
 {
     storm_until(compute_with_lock, often_preempted);
+}
+
+/* ---- Once ---- */
+
+static cede_local own_lock;
+
+static void attend_first_meeting(void)
+{
+    moved += !attend(&meetings[0], cede_local_get(&own_lock));
+}
+
+static void wait_inside_once_and_after(void *lock)
+{
+    assert_int_equal(cede_local_set(&own_lock, lock), 0);
+    if (((union any_lock *)lock - locks) % 2)
+        assert_int_equal(pthread_once(&(pthread_once_t){PTHREAD_ONCE_INIT}, attend_first_meeting), 0);
+    else
+        call_once(&(once_flag)ONCE_FLAG_INIT, attend_first_meeting);
+    attend(&meetings[1], lock);
+}
+
+TEST(a_function_that_is_called_once_pins)
+{
+    expect_meetings(true, wait_inside_once_and_after);
 }

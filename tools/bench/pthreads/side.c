@@ -6,8 +6,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-const struct workload *const side_workloads[] = {latency_workloads, network_workloads, sharing_workloads,
-                                                 component_workloads, NULL};
+const struct workload *const side_workloads[] = {latency_workloads,   network_workloads, sharing_workloads,
+                                                 component_workloads, libc_workloads,    NULL};
 
 struct call {
     void (*task)(void *);
