@@ -3,6 +3,7 @@
  * Rules for every call:
  *  - Failure is a negative errno value. No call reports through errno or changes it.
  *  - Time is int64_t nanoseconds on CLOCK_MONOTONIC. A call that waits takes one absolute deadline, last.
+ *    A duration in its place has long passed; the first one that takes effect gets a line on stderr.
  *  - There is no init call: the runtime starts with the first task.
  *  - Every call also works from a plain thread, which then waits as a thread does. None is async-signal-safe.
  *  - A task may come back on another thread from a call marked "Waits". errno, the floating-point modes, the signal
@@ -104,6 +105,9 @@ CEDE_API uint64_t cede_task_id(void);
 
 /* The running task's name, valid until it ends; "" if it has none, and on a plain thread. */
 CEDE_API const char *cede_task_name(void);
+
+/* The CPU time that the running task has used; on a plain thread, the thread's. */
+CEDE_API int64_t cede_task_cpu_time(void);
 
 /* Names a value that each task, and each plain thread, has its own of. It is ready when zeroed but for `destroy`,
  * and must last as long as any task that has a value for it:  static cede_local buffer = {.destroy = free}; */
@@ -225,10 +229,12 @@ CEDE_API int cede_wg_wait(cede_wg *wg, int64_t deadline);
 
 /* ---- Locks ---- */
 
-/* A lock that has no owner: one task may take it and another release it. It is not recursive. */
+/* A lock that has no owner: one task may take it and another release it. It is not recursive.
+ * While a task of another group waits for it, the task that locked it last runs on that one's behalf. */
 typedef struct cede_mutex {
     uint32_t state;
-    uint32_t reserved[3];
+    uint32_t locker, woken;
+    uint32_t reserved[1];
 } cede_mutex;
 
 /* Waits for the lock and takes it. A waiter that has been passed over for 1 ms is handed the lock. */
@@ -353,8 +359,8 @@ CEDE_API int cede_timer_reset(cede_chan *timer, int64_t deadline);
 
 /* ---- Groups ---- */
 
-/* Tasks that are waited for, and cancelled, together. Cancellation lasts, and never stops a task that is running:
- * it makes its cancellable calls fail. */
+/* Tasks that are waited for, cancelled and given CPU time together. Cancellation lasts. It makes a task's cancellable
+ * calls fail, and reaches other code through cede_on_cancel, cede_interruptible_begin and cede_stoppable. */
 typedef struct cede_group cede_group;
 
 /* Returns 0, or an error, which cancels the group. */
@@ -365,14 +371,32 @@ typedef struct cede_group_opts {
     size_t limit;
     /* When the group is cancelled; 0 for never. */
     int64_t deadline;
-    uint64_t reserved[6];
+    /* From 1 to CEDE_WEIGHT_MAX: the group competes for the CPU as one, against the other weighted groups in its parent
+     * and against the parent's own tasks, which together weigh 100. With 0, its tasks compete as its parent's own. */
+    uint32_t weight;
+    /* In CPUs: the most that it gets, even on an idle machine; 0 for no limit. */
+    double cpu_limit;
+    /* The CPU time after which it is cancelled, with the result -CEDE_EBUDGET; 0 for none. */
+    int64_t cpu_budget;
+    /* Nests it there, for cancellation too, instead of in the calling task's group. */
+    cede_group *parent;
+    /* Shown in reports. Its first 63 bytes are copied. */
+    const char *name;
+    uint64_t reserved[1];
 } cede_group_opts;
 
+#define CEDE_WEIGHT_MAX 10000
+
+/* The result of a group that has spent its CPU budget before any of its tasks failed. It is beyond any errno value. */
+#define CEDE_EBUDGET 5003
+
 /* A new group; opts may be null. One made by a task of another group, outside a shield, is cancelled with that one.
- * Returns null when out of memory, or when the runtime cannot start. */
+ * Wherever a task makes it, it shares the CPU within the group that the task's own time is charged to.
+ * Returns null when out of memory; when the runtime cannot start; or, with a line on stderr, for a bad option. */
 CEDE_API cede_group *cede_group_new(const cede_group_opts *opts);
 
-/* Starts fn(arg) as a task of the group; what that task starts with cede_go is in no group. Waits only if the group is
+/* Starts fn(arg) as a task of the group; what that task starts with cede_go is in no group for waiting and
+ * cancelling, but its CPU time is the group's. Waits only if the group is
  * at its limit, and is then cancellable. Returns 0; -ETIMEDOUT; -ECANCELED if the group is cancelled; an error of
  * cede_go. */
 CEDE_API int cede_group_go(cede_group *g, cede_group_fn *fn, void *arg, int64_t deadline);
@@ -380,15 +404,26 @@ CEDE_API int cede_group_go(cede_group *g, cede_group_fn *fn, void *arg, int64_t 
 /* As cede_group_go, with the options of cede_go_with. */
 CEDE_API int cede_group_go_with(cede_group *g, cede_group_fn *fn, void *arg, const cede_opts *opts, int64_t deadline);
 
-/* Waits until the group has no task. Returns 0 or the first error that one returned, with -ETIMEDOUT in place of an
- * -ECANCELED that the group's own deadline caused. At `deadline` it returns -ETIMEDOUT, and the tasks go on. */
+/* Waits until the group has no task. Returns 0, -CEDE_EBUDGET or the first error that one returned, with -ETIMEDOUT in
+ * place of an -ECANCELED that the group's own deadline caused. At `deadline` it returns -ETIMEDOUT, and the tasks go
+ * on. */
 CEDE_API int cede_group_wait(cede_group *g, int64_t deadline);
 
 /* Cancels the group, and those nested in it. */
 CEDE_API void cede_group_cancel(cede_group *g);
 
-/* Cancels the group, which may be null, waits for its tasks, and frees it. Aborts in one of the group's own tasks. */
+/* Cancels the group, which may be null, waits for its tasks, and frees it. Aborts in one of the group's own tasks.
+ * Groups nested in it stay valid. They, and tasks started from it with cede_go, then compete in its parent. */
 CEDE_API void cede_group_free(cede_group *g);
+
+/* Changes the weight, at once; 0 takes it away. Returns 0; -EINVAL if g is null or the weight too large; -ENOMEM. */
+CEDE_API int cede_group_set_weight(cede_group *g, uint32_t weight);
+
+/* Changes the limit likewise. Returns 0; -EINVAL if g is null, or cpus is negative or not a number; -ENOMEM. */
+CEDE_API int cede_group_set_cpu_limit(cede_group *g, double cpus);
+
+/* The CPU time of the group's tasks, running or ended, and of the groups nested in it; -EINVAL if g is null. */
+CEDE_API int64_t cede_group_cpu_time(cede_group *g);
 
 /* A channel that is closed when the group is cancelled. Only receive from it. It lasts as long as the group. */
 CEDE_API cede_chan *cede_group_cancel_chan(cede_group *g);
@@ -405,10 +440,32 @@ CEDE_API void cede_shield_begin(void);
 /* Ends a shield. Aborts if there is none. */
 CEDE_API void cede_shield_end(void);
 
+/* Has fn(arg) called once if the running task is cancelled, at once if it already is, even while the task computes. fn
+ * runs outside the runtime, perhaps on another thread; it may allocate and lock, but should be brief. A shield puts it
+ * off, and the task's end drops it. It replaces the one before, and null removes it: on return the old one never will
+ * run, and is not running, unless it is the caller. Remove it before what `arg` points at goes away. */
+CEDE_API void cede_on_cancel(cede_fn *fn, void *arg);
+
+/* Begins a section in which cancellation also ends a system call that blocks the thread, in any library: the call fails
+ * with ECANCELED, or reports what it has done. Waits for a lock or a condition variable are left alone. Pairs nest. */
+CEDE_API void cede_interruptible_begin(void);
+
+/* Ends the section. Aborts if there is none. */
+CEDE_API void cede_interruptible_end(void);
+
+/* Calls fn(arg) and returns its result. If the task is cancelled, fn is abandoned where it stands, or not called at
+ * all, and this gives -ECANCELED. That never happens inside libc, the loader, the allocator or cede, or a callback of
+ * theirs that the unwinder can see; nor in a shield, nor while fn holds a pthread lock. Where cede cannot count those
+ * locks or use a signal, it happens only at a call that waits. Sections, the cede_on_cancel function and the signal
+ * mask go back to what they were. The rest is the caller's word: that it can release what fn took, cede's locks and
+ * groups included, and that nothing else needs fn to finish or points into its frames. -EINVAL if fn is null. */
+CEDE_API int cede_stoppable(cede_group_fn *fn, void *arg);
+
 /* ---- File descriptors ----
- * These calls take any fd, blocking or not, and never change its flags. Only the task waits, unless the fd cannot be
- * polled, as a regular file cannot: then its thread blocks, past any deadline, and other tasks get the P. Writes raise
- * no SIGPIPE. Besides the errors named, each gives those of its system call. */
+ * These calls take any fd, blocking or not, never change its flags, and act as the system call does on a blocking one.
+ * Only the task waits, unless the fd cannot be polled, as a regular file cannot: then its thread blocks, past any
+ * deadline, and other tasks get the P. The deadline stands in for the fd's own time-outs, such as SO_RCVTIMEO. Writes
+ * raise no SIGPIPE. Besides the errors named, each gives those of its system call. */
 
 /* Waits until it can read something, and reads up to n bytes. Returns how many, 0 at end of file, or -ETIMEDOUT.
  * Cancellable. */
@@ -418,11 +475,11 @@ CEDE_API ssize_t cede_read(int fd, void *buf, size_t n, int64_t deadline);
  * end of file. Cancellable. */
 CEDE_API ssize_t cede_read_full(int fd, void *buf, size_t n, int64_t deadline);
 
-/* Waits until it has written n bytes. Returns n; fewer only if cut short, and then the next call says why.
- * Cancellable. */
+/* Waits until it has written n bytes. Returns n; fewer only if cut short, and then the next call says why. No other
+ * cede call's bytes come between them on this fd: writers to a stream go one at a time, in order. Cancellable. */
 CEDE_API ssize_t cede_write(int fd, const void *buf, size_t n, int64_t deadline);
 
-/* As cede_write, from `count` buffers in turn. Waits. Cancellable. */
+/* As cede_write, from `count` buffers, which make one message however many they are. Waits. Cancellable. */
 CEDE_API ssize_t cede_writev(int fd, const struct iovec *buffers, size_t count, int64_t deadline);
 
 /* Waits for any of `events`, such as POLLIN and POLLOUT. Returns those that are ready now, as poll does, with POLLERR
@@ -444,34 +501,38 @@ CEDE_API int cede_close(int fd);
  * Anything else is -EINVAL, and a zone that names no interface -ENODEV. The fds are ordinary ones, non-blocking and
  * close-on-exec; TCP's have TCP_NODELAY. */
 
-/* Errors of name look-up, beyond any errno value: the name has no address; or there was no answer. */
+/* Errors of name look-up, beyond any errno value: the name has no address; or there was no answer. A look-up
+ * that lacks an fd or memory gives -EMFILE, -ENFILE or -ENOMEM. */
 #define CEDE_ENOHOST 5001
 #define CEDE_ELOOKUP 5002
 
 /* Room for any address as text, with its terminating zero. */
 #define CEDE_ADDRESS_MAX 128
 
-/* Binds a socket, and listens if the network has connections. Port 0 picks a free one. Waits, and is cancellable, only
- * to look up a name. Returns the fd. */
+/* Binds a socket, and listens if the network has connections. Port 0 picks a free one. Returns the fd. To look up a
+ * name it blocks its thread, for as long as the resolver takes and whether or not the task is cancelled. */
 CEDE_API int cede_listen(const char *network, const char *address);
 
-/* Waits for a connection to the address, trying each that a name has. Returns the fd, or -ETIMEDOUT. Cancellable. */
+/* Waits for a connection to the address. A TCP dial tries each that a name has, the next alongside after 250 ms.
+ * Returns the fd, or -ETIMEDOUT. Cancellable. */
 CEDE_API int cede_dial(const char *network, const char *address, int64_t deadline);
 
 /* Waits for a connection. Returns its fd; -ETIMEDOUT; at the fd limit, -EMFILE or -ENFILE. Cancellable. */
 CEDE_API int cede_accept(int fd, int64_t deadline);
 
-/* Waits for a message, as recvmsg does. Returns its length, or -ETIMEDOUT. Cancellable. */
+/* Waits for a message, as recvmsg does. Returns its length, or -ETIMEDOUT. MSG_WAITALL acts as cede_read_full, but
+ * stops at ancillary data. MSG_ERRQUEUE and MSG_OOB never wait, and may give -EAGAIN. Cancellable. */
 CEDE_API ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline);
 
-/* Waits to send a message, as one sendmsg does. Returns the bytes sent, or -ETIMEDOUT. Cancellable. */
+/* Waits until it has sent the message, whole as cede_write does, with any ancillary data on its first bytes. Returns
+ * the bytes sent, or -ETIMEDOUT. Cancellable. */
 CEDE_API ssize_t cede_sendmsg(int fd, const struct msghdr *message, int flags, int64_t deadline);
 
-/* Waits for a datagram, and writes its sender as text to `from`, unless that is null. Returns its length, cut to n.
- * Cancellable. */
+/* Waits for a datagram, and writes its sender as text to `from`, unless that is null. Returns its length, cut to n,
+ * or -ETIMEDOUT. Cancellable. */
 CEDE_API ssize_t cede_read_from(int fd, void *buf, size_t n, char from[CEDE_ADDRESS_MAX], int64_t deadline);
 
-/* Waits to send a datagram to the address. Returns n. Cancellable. */
+/* Waits to send a datagram to the address. Returns n, or -ETIMEDOUT. Cancellable. */
 CEDE_API ssize_t cede_write_to(int fd, const void *buf, size_t n, const char *to, int64_t deadline);
 
 /* Writes the socket's own address as text, in the form that cede_dial takes. Returns 0. */
@@ -482,102 +543,6 @@ CEDE_API int cede_peer_address(int fd, char text[CEDE_ADDRESS_MAX]);
 
 /* The text of any error that a call returned, with either sign. It lasts for ever. */
 CEDE_API const char *cede_strerror(int error);
-
-/* ---- Inline fast paths ----
- * Each of these calls is also an ordinary function, for pointers to it and for other languages. Nothing named
- * cede_internal_ is for use by programs. */
-
-/* Nonzero while some task may have been asked to give way. */
-extern __attribute__((visibility("default"))) uint32_t cede_internal_attention;
-
-/* By a hash of a mutex's address: nonzero if an unlock may have somebody to wake. */
-extern __attribute__((visibility("default"))) uint32_t cede_internal_armed[1024];
-
-CEDE_API void cede_internal_mutex_wake(cede_mutex *m);
-
-/* A read-write lock's state while one reader holds it, and no more is going on. */
-#define CEDE_INTERNAL_ONE_READER 8
-
-/* For a reader that has changed that state, and found something else there. */
-CEDE_API void cede_internal_rwlock_joined(cede_rwlock *l, uint64_t before);
-CEDE_API void cede_internal_rwlock_left(cede_rwlock *l, uint64_t before);
-
-static inline size_t cede_internal_slot(const void *address)
-{
-    return (uint32_t)((uintptr_t)address / sizeof(cede_mutex) * 0x9e3779b1U) >> 22;
-}
-
-static inline void cede_internal_checkpoint(void)
-{
-    if (__builtin_expect(__atomic_load_n(&cede_internal_attention, __ATOMIC_RELAXED), 0)) cede_checkpoint();
-}
-
-static inline void cede_internal_mutex_lock(cede_mutex *m)
-{
-    uint32_t unlocked = 0;
-    if (__builtin_expect(
-            __atomic_load_n(&cede_internal_attention, __ATOMIC_RELAXED) ||
-                !__atomic_compare_exchange_n(&m->state, &unlocked, 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED),
-            0))
-        cede_mutex_lock(m);
-}
-
-static inline void cede_internal_mutex_unlock(cede_mutex *m)
-{
-    if (__builtin_expect(!__atomic_load_n(&m->state, __ATOMIC_RELAXED), 0)) {
-        cede_mutex_unlock(m); /* which aborts */
-        return;
-    }
-    __atomic_store_n(&m->state, 0, __ATOMIC_RELEASE);
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (__builtin_expect(__atomic_load_n(&cede_internal_armed[cede_internal_slot(m)], __ATOMIC_RELAXED), 0))
-        cede_internal_mutex_wake(m);
-}
-
-static inline void cede_internal_rwlock_rdlock(cede_rwlock *l)
-{
-    if (__builtin_expect(
-            __atomic_load_n(&cede_internal_attention, __ATOMIC_RELAXED) ||
-                (__atomic_load_n(&l->state, __ATOMIC_RELAXED) | __atomic_load_n(&l->heat, __ATOMIC_RELAXED)),
-            0)) {
-        cede_rwlock_rdlock(l);
-        return;
-    }
-    uint64_t before = __atomic_fetch_add(&l->state, CEDE_INTERNAL_ONE_READER, __ATOMIC_ACQUIRE);
-    if (__builtin_expect(before != 0, 0)) cede_internal_rwlock_joined(l, before);
-}
-
-static inline void cede_internal_rwlock_unlock(cede_rwlock *l)
-{
-    if (__builtin_expect(__atomic_load_n(&l->state, __ATOMIC_RELAXED) != CEDE_INTERNAL_ONE_READER, 0)) {
-        cede_rwlock_unlock(l);
-        return;
-    }
-    uint64_t before = __atomic_fetch_sub(&l->state, CEDE_INTERNAL_ONE_READER, __ATOMIC_RELEASE);
-    if (__builtin_expect(before != CEDE_INTERNAL_ONE_READER, 0)) cede_internal_rwlock_left(l, before);
-}
-
-static inline int cede_internal_once_do(cede_once *once, cede_fn *fn, void *arg)
-{
-    if (once && fn && __builtin_expect(__atomic_load_n(&once->state, __ATOMIC_ACQUIRE) != 0, 1)) return 0;
-    return cede_once_do(once, fn, arg);
-}
-
-#define cede_once_do(...) cede_internal_once_do(__VA_ARGS__)
-#define cede_checkpoint() cede_internal_checkpoint()
-#define cede_mutex_lock(m) cede_internal_mutex_lock(m)
-#define cede_mutex_unlock(m) cede_internal_mutex_unlock(m)
-
-/* TSan would take these atomics to order readers among themselves, and miss their races. */
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-#define CEDE_INTERNAL_TSAN
-#endif
-#endif
-#if !defined(__SANITIZE_THREAD__) && !defined(CEDE_INTERNAL_TSAN)
-#define cede_rwlock_rdlock(l) cede_internal_rwlock_rdlock(l)
-#define cede_rwlock_unlock(l) cede_internal_rwlock_unlock(l)
-#endif
 
 /* ---- errno ---- */
 
@@ -594,5 +559,8 @@ CEDE_API int *cede_errno_location(void);
 #ifdef __cplusplus
 }
 #endif
+
+/* Inline fast paths for some of the calls above. They behave as the calls do. */
+#include "cede_inline.h"
 
 #endif

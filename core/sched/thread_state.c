@@ -75,7 +75,7 @@ static void call_outside_runtime(struct task *self, void (*fn)(struct task *, vo
 static void change_threads(struct task *self)
 {
     struct p *p = task_p(self);
-    if (self->traits.movable) preempt_close_gate(self->m);
+    if (self->traits.has_gate) preempt_close_gate(self->m);
     if (TRACING) trace_task_suspends(p, self, NULL);
     self->m->must_end = true;
     task_set_state(self, TASK_RUNNABLE);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "core/base/blocks.h"
+#include "core/base/deadline.h"
 #include "core/sched/enter.h"
 #include "core/sched/ready.h"
 #include "core/sched/switch.h"
@@ -44,6 +45,7 @@ struct waiter {
 struct cancellation {
     struct lock lock;
     bool closed;
+    atomic_bool needs_signals; /* some task has been in an interruptible section or a stoppable call */
     struct waiter *waiters;
 };
 
@@ -60,11 +62,6 @@ struct wait {
     struct wait *next_to_wake;
     struct waiter for_cancellation;
 };
-
-static inline bool deadline_has_passed(int64_t deadline)
-{
-    return deadline != CEDE_FOREVER && (deadline <= CEDE_NOWAIT || deadline <= os_now());
-}
 
 /* Where a wait's records go, and whatever else others will reach through them: off the stack for a packable task, which
  * is packed only if its `struct wait` lies there. Otherwise at `on_stack`, which may be null. */
@@ -174,7 +171,7 @@ ALWAYS_INLINE void wait_wake(struct wait *wait, struct task *self)
     race_point();
     if (TRACING) trace_wake(p, wait->task);
     task_set_state(wait->task, TASK_RUNNABLE);
-    ready_next(p, wait->task);
+    ready_next(p, self, wait->task);
 }
 
 static inline void waiters_push(struct waiter **queue, struct waiter *waiter)
