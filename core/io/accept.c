@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 
-#include "core/core/sched/preemption.h"
+#include "core/sched/preemption.h"
 #include "core/io/backoff.h"
 #include "platform/file.h"
 #include "platform/net.h"

@@ -1,5 +1,5 @@
 /* Making sockets, to listen or to dial, and telling their addresses. */
-#include "core/core/sched/preemption.h"
+#include "core/sched/preemption.h"
 #include "core/io/backoff.h"
 #include "core/io/connect.h"
 #include "core/io/fd.h"

@@ -1,5 +1,6 @@
 /* cede_stoppable: what a task goes back to when its call is abandoned. preempt/stop.c decides when that is safe. */
 #include "core/sched/enter.h"
+#include "core/sched/thread_state.h"
 #include "core/sync/cancel_hook.h"
 #include "preempt/gate.h"
 #include "preempt/stop.h"
@@ -22,6 +23,7 @@ static void set_innermost(struct task *self, struct stoppable *call, const struc
         store_relaxed(self->blocking_depth, sections->blocking_depth);
         self->fiber->lock_depth = sections->lock_depth;
         self->fiber->interruptible_depth = sections->interruptible_depth;
+        task_set_signal_mask(self, sections->mask);
     }
     gate_update(self);
     runtime_leave(self);
@@ -49,7 +51,6 @@ int cede_stoppable(cede_group_fn *fn, void *arg)
         set_innermost(self, call.outer, NULL);
         return result;
     }
-    os_signals_set(before.mask);
     cpu_set_fp_modes(before.fp_modes);
     set_innermost(self, call.outer, &before);
     cancel_hook_restore(self, &before.hook);
