@@ -267,7 +267,6 @@ typedef void signal_handler(int signal, siginfo_t *info, void *context);
 signal_mask os_signals_set(signal_mask mask);
 signal_mask os_signals_get(void);
 
-
 /* Takes any signal that is on its way to this thread. */
 void os_signals_drain(void);
 

@@ -1,17 +1,22 @@
 /* Counts the C library's locks that each task holds. One that records its owner's thread also pins the task.
  *
- * A lock counts from before the call that takes it until after the call that drops it, so a signal never finds a task
- * with a lock that is not counted. */
+ * A lock counts from before the call that takes it, so a signal never finds a task in its own code with a lock that is
+ * not counted. One that pins counts until the call that drops it has returned. */
 #include "core/sched/interpose.h"
 
 /* The low bits of glibc's __kind: the type, and above it the robust, inheriting and ceiling flags. Static initialisers
  * put the type into programs, and shared mutexes the flags into other processes. */
 enum { MUTEX_KIND_BITS = 127 };
 
+ALWAYS_INLINE int mutex_kind(const void *mutex)
+{
+    return load_racy(((const pthread_mutex_t *)mutex)->__data.__kind) & MUTEX_KIND_BITS;
+}
+
 ALWAYS_INLINE bool mutex_has_owner(const void *mutex)
 {
-    int kind = load_racy(((const pthread_mutex_t *)mutex)->__data.__kind) & MUTEX_KIND_BITS;
-    return UNLIKELY(kind != PTHREAD_MUTEX_NORMAL) && kind != PTHREAD_MUTEX_ADAPTIVE_NP;
+    int kind = mutex_kind(mutex);
+    return kind != PTHREAD_MUTEX_NORMAL && kind != PTHREAD_MUTEX_ADAPTIVE_NP;
 }
 
 ALWAYS_INLINE void count_up(struct fiber *fiber, bool pins)
@@ -31,47 +36,61 @@ ALWAYS_INLINE void count_down(struct fiber *fiber, bool pins)
 
 _Static_assert(thrd_success == 0, "C11's calls succeed as POSIX's do");
 
-/* These two are whole function bodies. `has_owner` is read first, since a lock may be freed once it is dropped. */
-#define TAKE(has_owner, call)                                                                                          \
-    struct fiber *fiber = interposed_fiber();                                                                          \
-    if (!fiber) return call;                                                                                           \
-    bool pins = has_owner;                                                                                             \
+#define TAKE(pins, call)                                                                                               \
     count_up(fiber, pins);                                                                                             \
     int error = call;                                                                                                  \
     if (UNLIKELY(error) && error != EOWNERDEAD) count_down(fiber, pins);                                               \
     return error
 
-#define DROP(has_owner, call)                                                                                          \
-    struct fiber *fiber = interposed_fiber();                                                                          \
-    if (!fiber) return call;                                                                                           \
-    bool pins = has_owner;                                                                                             \
+#define DROP(pins, call)                                                                                               \
     int error = call;                                                                                                  \
     if (LIKELY(!error)) count_down(fiber, pins);                                                                       \
     return error
 
+/* A whole function body. `has_owner` is read first, since a lock may be freed once it is dropped. */
+#define COUNTED(count, has_owner, name, ...)                                                                           \
+    struct fiber *fiber = interposed_fiber();                                                                          \
+    if (!fiber) return NEXT(name)(__VA_ARGS__);                                                                        \
+    bool pins = has_owner;                                                                                             \
+    count(pins, FOUND_NEXT(name)(__VA_ARGS__))
+
 #define UNTIMED(name, type, count, has_owner)                                                                          \
     INTERPOSE(int, name, __typeof__(type) *lock)                                                                       \
     {                                                                                                                  \
-        count(has_owner, NEXT(name)(lock));                                                                            \
+        COUNTED(count, has_owner, name, lock);                                                                         \
     }
 
 #define TIMED(name, type, has_owner)                                                                                   \
     INTERPOSE(int, name, __typeof__(type) *lock, const struct timespec *deadline)                                      \
     {                                                                                                                  \
-        TAKE(has_owner, NEXT(name)(lock, deadline));                                                                   \
+        COUNTED(TAKE, has_owner, name, lock, deadline);                                                                \
     }
 
 #define CLOCKED(name, type, has_owner)                                                                                 \
     INTERPOSE(int, name, __typeof__(type) *lock, clockid_t clock, const struct timespec *deadline)                     \
     {                                                                                                                  \
-        TAKE(has_owner, NEXT(name)(lock, clock, deadline));                                                            \
+        COUNTED(TAKE, has_owner, name, lock, clock, deadline);                                                         \
     }
 
-UNTIMED(pthread_mutex_lock, pthread_mutex_t, TAKE, mutex_has_owner(lock))
+/* On a plain mutex these two calls cannot fail, so they count first and leave no frame. That halves what they add. */
+#define QUICK_IF_PLAIN(name, count, count_plain)                                                                       \
+    static NOINLINE int name##_slowly(pthread_mutex_t *lock)                                                           \
+    {                                                                                                                  \
+        COUNTED(count, mutex_has_owner(lock), name, lock);                                                             \
+    }                                                                                                                  \
+    INTERPOSE(int, name, pthread_mutex_t *lock)                                                                        \
+    {                                                                                                                  \
+        struct fiber *fiber = interposed_fiber();                                                                      \
+        if (UNLIKELY(!fiber || mutex_kind(lock) != PTHREAD_MUTEX_NORMAL)) return name##_slowly(lock);                  \
+        count_plain(fiber, false);                                                                                     \
+        return FOUND_NEXT(name)(lock);                                                                                 \
+    }
+
+QUICK_IF_PLAIN(pthread_mutex_lock, TAKE, count_up)
+QUICK_IF_PLAIN(pthread_mutex_unlock, DROP, count_down)
 UNTIMED(pthread_mutex_trylock, pthread_mutex_t, TAKE, mutex_has_owner(lock))
 TIMED(pthread_mutex_timedlock, pthread_mutex_t, mutex_has_owner(lock))
 CLOCKED(pthread_mutex_clocklock, pthread_mutex_t, mutex_has_owner(lock))
-UNTIMED(pthread_mutex_unlock, pthread_mutex_t, DROP, mutex_has_owner(lock))
 
 /* glibc's mtx_t is a pthread mutex. */
 UNTIMED(mtx_lock, mtx_t, TAKE, mutex_has_owner(lock))

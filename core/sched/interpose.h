@@ -63,11 +63,16 @@ ALWAYS_INLINE void *interpose_next(enum interposed_call call)
 /* The definition that cede's hides. */
 #define NEXT(name) ((__typeof__(name) *)interpose_next(CALL_##name))
 
+/* The same where interposed_fiber has given one, since the table is full by then. */
+#define FOUND_NEXT(name) ((__typeof__(name) *)load_relaxed(interposed_next[CALL_##name]))
+
 /* The running task's fiber; null if there is none, or if the definitions do not all take effect. */
 ALWAYS_INLINE struct fiber *interposed_fiber(void)
 {
     struct task *task = task_current();
-    return task && LIKELY(process_counts_locks) ? task->fiber : NULL;
+    if (!task || UNLIKELY(!process_counts_locks)) return NULL;
+    if (!task->fiber) __builtin_unreachable();
+    return task->fiber;
 }
 
 /* Sets process_counts_locks. Takes the loader's lock. */

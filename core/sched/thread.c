@@ -11,32 +11,32 @@
 #include "core/sched/schedule.h"
 #include "core/sched/thread_state.h"
 
-static NOINLINE void serve(struct m *m)
-{
-    size_t size = os_signal_stack_size();
-    uintptr_t signal_stack = (uintptr_t)alloca(size);
-    m->signal_stack = (struct span){signal_stack, signal_stack + size};
-    os_signal_stack_set(m->signal_stack);
-    m->mask = SIGNALS_ALL;
-    while (!m->must_end && m_await_p(m)) {
-        schedule(m);
-        m_set_mask(m, SIGNALS_ALL);
-    }
-    os_signal_stack_set((struct span){0});
-}
-
+/* For pthread_cancel, and for pthread_exit where cede's definition does not take effect. */
 static void refuse_to_end(void *unused)
 {
     (void)unused;
     if (!process_is_forked) report_fatal("pthread_exit or pthread_cancel: it ended a thread that runs tasks");
 }
 
-/* For pthread_cancel, and for pthread_exit where cede's definition does not take effect. */
-static NOINLINE void serve_to_the_end(struct m *m)
+static NOINLINE void run_tasks(struct m *m)
 {
+    m->mask = SIGNALS_ALL;
     pthread_cleanup_push(refuse_to_end, NULL);
-    serve(m);
+    while (!m->must_end && m_await_p(m)) {
+        schedule(m);
+        m_set_mask(m, SIGNALS_ALL);
+    }
     pthread_cleanup_pop(false);
+}
+
+static NOINLINE void serve(struct m *m)
+{
+    size_t size = os_signal_stack_size();
+    uintptr_t signal_stack = (uintptr_t)alloca(size);
+    m->signal_stack = (struct span){signal_stack, signal_stack + size};
+    os_signal_stack_set(m->signal_stack);
+    run_tasks(m);
+    os_signal_stack_set((struct span){0});
 }
 
 void *m_main(void *arg)
@@ -49,7 +49,7 @@ void *m_main(void *arg)
     m->exceptions_offset = __cxa_get_globals ? cpu_tls_offset(__cxa_get_globals()) : 0;
     request_thread_begins(m);
     race_point();
-    serve_to_the_end(m);
+    serve(m);
     request_thread_ends(m);
 
     race_point();

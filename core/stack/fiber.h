@@ -23,7 +23,7 @@ struct fiber {
 
     /* The task's own. */
     unsigned lock_depth;
-    unsigned locks_held;         /* the C library's, of every kind, with one that it is taking or dropping */
+    unsigned locks_held;         /* the C library's, of every kind, with one that it is taking */
     unsigned pinning_locks;      /* those among them that record their owner's thread */
     unsigned carries;            /* enum carried */
     struct wait *wait;           /* what it is parked in */

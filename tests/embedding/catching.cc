@@ -7,6 +7,10 @@
 namespace
 {
 
+struct marked {
+    void *mark;
+};
+
 struct waits_while_unwinding {
     ~waits_while_unwinding()
     {
@@ -21,20 +25,19 @@ void rethrow_after_waits(void *own)
         try {
             try {
                 const waits_while_unwinding guard;
-                throw static_cast<char *>(
-                    own); // NOLINT(misc-throw-by-value-catch-by-reference,cert-err09-cpp,cert-err61-cpp)
+                throw marked{own};
             } catch (...) {
                 cede_sleep(100 * CEDE_US);
                 try {
-                    throw round;
+                    throw 1;
                 } catch (int) {
                     cede_yield();
                 }
                 cede_yield();
                 throw;
             }
-        } catch (char *caught) {
-            CHECK(caught == own);
+        } catch (const marked &caught) {
+            CHECK(caught.mark == own);
         }
         cede_yield();
         CHECK(!std::current_exception());

@@ -285,8 +285,10 @@ static void attend_first_meeting(void)
 static void wait_inside_once_and_after(void *lock)
 {
     assert_int_equal(cede_local_set(&own_lock, lock), 0);
-    if (((union any_lock *)lock - locks) % 2)
-        assert_int_equal(pthread_once(&(pthread_once_t){PTHREAD_ONCE_INIT}, attend_first_meeting), 0);
+    static pthread_once_t controls[HOLDERS];
+    ptrdiff_t index = (union any_lock *)lock - locks;
+    if (index % 2)
+        assert_int_equal(pthread_once(&controls[index], attend_first_meeting), 0);
     else
         call_once(&(once_flag)ONCE_FLAG_INIT, attend_first_meeting);
     attend(&meetings[1], lock);

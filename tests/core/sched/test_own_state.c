@@ -338,6 +338,7 @@ TEST(thrd_exit_in_a_task_aborts, .in_task = true, .dies_by = SIGABRT, .prints = 
 
 TEST(cancelling_a_task_s_thread_aborts, .in_task = true, .dies_by = SIGABRT, .prints = "pthread_cancel: it ended")
 {
+    test_not_under(ASAN, "clean stack frames after a jump inside glibc, which ASan does not see");
     pthread_cancel(pthread_self());
     pthread_testcancel();
 }
