@@ -275,6 +275,7 @@ static struct task *take_urgent(struct policy *policy, struct slice *slice, stru
     bool closed = is_closed(policy, now);
     int64_t share = closed ? 1 : min64((int64_t)list_count(light) / policy->settings->procs + 1, BATCH_MAX);
     while (share-- && light->head && !light->head->keeps_thread) list_push(&q->light, list_pop(light));
+    q->unreached = (uint16_t)list_count(&q->light);
     if (closed) {
         slice->ends_at = now; /* so that what the light task starts or wakes comes back here */
         return NULL;
@@ -304,11 +305,21 @@ static struct task *choose(struct policy *policy, struct slice *slice, struct ru
     bool urgent = policy_has_urgent(policy, now), resuming = policy->queues[QUEUE_RESUMING].head;
     bool ready = policy->queues[QUEUE_READY].head && !is_closed(policy, now);
     enum lane owed = urgent || resuming || ready || is_crowded(policy) ? most_owed(policy) : LANE_NONE;
-    /* Tasks that are urgent, or in the middle of a slice, may put a guarantee off until a whole slice is owed. */
-    if (owed && (!(urgent || resuming) || policy->lanes[owed].owed >= policy_shared_slice(policy))) {
+    /* Tasks that are urgent, or in the middle of a slice, may put a guarantee off until a whole slice is owed. From
+     * then on it takes short turns with the urgent ones, however much is owed. */
+    bool is_due = owed && (!(urgent || resuming) || policy->lanes[owed].owed >= policy_shared_slice(policy));
+    int64_t turn = min64(MINIMUM_RUN, policy->settings->slice);
+    bool is_urgents_turn = urgent && policy->urgent_turn_at && now >= policy->urgent_turn_at;
+    if (!urgent || !is_due || is_urgents_turn)
+        policy->urgent_turn_at = 0;
+    else if (!policy->urgent_turn_at)
+        policy->urgent_turn_at = now + turn;
+    if (is_due && is_urgents_turn) {
+        slice->ends_at = now + turn / 2;
+    } else if (is_due) {
         slice->lane = owed;
         slice->is_guaranteed = true;
-        if (urgent) slice->protected_until = now + min64(MINIMUM_RUN, policy->settings->slice);
+        if (urgent) slice->protected_until = now + turn;
         return take_in_arrival_order(policy, slice, run, q, now);
     }
     if (urgent) return take_urgent(policy, slice, run, q, now);
@@ -345,7 +356,8 @@ struct task *policy_begin_slice(struct policy *policy, struct slice *slice, stru
 
 /* ---- Ending one ---- */
 
-/* The few new tasks that take_urgent has put among the light ones are new again. */
+/* The few new tasks that take_urgent has put among the light ones are new again. Only those that were not reached get
+ * their places back, or tasks that keep waking each other would stay in front. */
 static void take_back_light(struct policy *policy, struct runq *q)
 {
     struct task_list new = {0};
@@ -354,7 +366,11 @@ static void take_back_light(struct policy *policy, struct runq *q)
         list_push(task_grade(task) == GRADE_LIGHT ? &q->light : &new, task);
     }
     list_move_all_to_front(&q->born, &new);
-    list_move_all_to_front(&policy->queues[QUEUE_LIGHT], &q->light);
+    struct task_list unreached = {0};
+    list_move(&unreached, &q->light, q->unreached);
+    q->unreached = 0;
+    list_move_all_to_front(&policy->queues[QUEUE_LIGHT], &unreached);
+    list_move_all(&policy->queues[QUEUE_LIGHT], &q->light);
 }
 
 static void take_back(struct policy *policy, struct slice *slice, struct runq *q, bool was_running, int64_t now)
