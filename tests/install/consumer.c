@@ -5,7 +5,7 @@
 #define TEXT_OF(tokens) #tokens
 #define EXPANSION_OF(macro) TEXT_OF(macro)
 
-static const char errno_without_the_header[] = EXPANSION_OF(errno);
+static const char *errno_without_the_header = EXPANSION_OF(errno);
 
 #include <cede.h>
 #include <pthread.h>
