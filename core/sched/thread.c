@@ -1,15 +1,33 @@
 #include "core/sched/thread.h"
 
 #include <alloca.h>
+#include <pthread.h>
 
+#include "core/base/process.h"
 #include "core/sched/dispatch.h"
 #include "core/sched/idle.h"
 #include "core/sched/preemption.h"
 #include "core/sched/sanitized_switch.h"
 #include "core/sched/schedule.h"
+#include "core/sched/thread_state.h"
 
-/* Null in a program without C++. */
-extern void *__cxa_get_globals(void) __attribute__((weak));
+/* For pthread_cancel, and for pthread_exit where cede's definition does not take effect. */
+static void refuse_to_end(void *unused)
+{
+    (void)unused;
+    if (!process_is_forked) report_fatal("pthread_exit or pthread_cancel: it ended a thread that runs tasks");
+}
+
+static NOINLINE void run_tasks(struct m *m)
+{
+    m->mask = SIGNALS_ALL;
+    pthread_cleanup_push(refuse_to_end, NULL);
+    while (!m->must_end && m_await_p(m)) {
+        schedule(m);
+        m_set_mask(m, SIGNALS_ALL);
+    }
+    pthread_cleanup_pop(false);
+}
 
 static NOINLINE void serve(struct m *m)
 {
@@ -17,11 +35,7 @@ static NOINLINE void serve(struct m *m)
     uintptr_t signal_stack = (uintptr_t)alloca(size);
     m->signal_stack = (struct span){signal_stack, signal_stack + size};
     os_signal_stack_set(m->signal_stack);
-    while (!m->must_end && m_await_p(m)) {
-        os_signals_set(sched.task_mask);
-        schedule(m);
-        os_signals_set(SIGNALS_ALL);
-    }
+    run_tasks(m);
     os_signal_stack_set((struct span){0});
 }
 
