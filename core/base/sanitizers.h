@@ -30,9 +30,9 @@ void sanitizers_ignore_end(void);
 
 /* What the sanitizers know a fiber, or an M's scheduler, by. */
 struct sanitizer_context {
-    void *fake_stack;  /* ASan's, while it is suspended */
-    void *race_state;  /* TSan's */
-    struct span stack; /* a scheduler's, as ASan has it */
+    void *fake_stack; /* ASan's, while it is suspended */
+    void *race_state; /* TSan's */
+
     uintptr_t stack_id;
 };
 

@@ -220,7 +220,9 @@ void p_dispatch(struct p *p, int64_t now)
         return;
     }
     bool threads_only = !m_can_be_had();
-    if (threads_only && sched.shares.queued > (size_t)sched.shares.queued_threads)
+    /* While every thread has a P, one of them will come for the task. */
+    if (threads_only && sched.shares.queued > (size_t)sched.shares.queued_threads &&
+        m_count(M_WITHOUT_P) + m_count(M_QUEUED))
         sched.report_limit = sched.has_changed = true;
     struct task *task = begin_slice(p, threads_only, now);
     if (task) {

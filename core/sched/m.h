@@ -71,6 +71,7 @@ struct m {
     struct span signal_stack, storage;
     int64_t nap; /* how long to leave Ps that switch fast alone; 0 if it saw none */
     struct sanitizer_context sanitizer;
+    struct span scheduler_stack; /* as ASan has it */
 
     /* Under the scheduler's lock. */
     enum m_state state;

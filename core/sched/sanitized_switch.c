@@ -67,13 +67,13 @@ static void arrive(struct task *task)
     const void *bottom;
     size_t size;
     __sanitizer_finish_switch_fiber(task->fiber->sanitizer.fake_stack, &bottom, &size);
-    task->m->sanitizer.stack = (struct span){(uintptr_t)bottom, (uintptr_t)bottom + size};
+    task->m->scheduler_stack = (struct span){(uintptr_t)bottom, (uintptr_t)bottom + size};
 }
 
 void sanitizers_switch_to_scheduler(struct m *m, struct fiber *fiber, bool for_good)
 {
     void **fake_stack = for_good && !atomic_load(&exiting) ? NULL : &fiber->sanitizer.fake_stack;
-    announce_switch(fake_stack, m->sanitizer.stack, m->sanitizer.race_state);
+    announce_switch(fake_stack, m->scheduler_stack, m->sanitizer.race_state);
     cpu_switch(&fiber->sp, load_relaxed(m->scheduler_sp));
     arrive(task_current());
 }

@@ -23,21 +23,21 @@ struct fiber {
 
     /* The task's own. */
     unsigned lock_depth;
-    unsigned locks_held;         /* the C library's, of every kind, with one that it is taking */
-    unsigned pinning_locks;      /* those among them that record their owner's thread */
-    unsigned carries;            /* enum carried */
+    unsigned locks_held;    /* the C library's, of every kind, with one that it is taking */
+    unsigned pinning_locks; /* those among them that record their owner's thread */
+    unsigned carries;       /* enum carried */
+    unsigned shield_depth;
+    unsigned interruptible_depth;
     struct wait *wait;           /* what it is parked in */
     struct cancellation *cancel; /* its group's; null outside a group and inside a shield */
     cede_group *group;
-    unsigned shield_depth;
     struct locals *locals;
     cede_fn *fn;
     void *arg;
     cede_wg *wg;
-    struct fiber *next_free;
 
     struct cpu_account account;
-    unsigned interruptible_depth;
+
     struct stoppable *stoppable; /* the innermost call of cede_stoppable */
     struct cancel_hook {         /* see core/sync/cancel_hook.c */
         cede_fn *fn;
@@ -56,7 +56,10 @@ struct fiber {
     void *(*late_exceptions)(void);
 
     /* The policy's, while the task is queued. */
-    int64_t slice_left;
+    union {
+        int64_t slice_left;
+        struct fiber *next_free; /* while it has no task */
+    };
     uint64_t ticket;
     struct share *queued_in; /* if it is queued with its thread */
 
@@ -67,12 +70,12 @@ struct fiber {
     /* A packable task's fiber lies off its stack. */
     _Atomic int64_t packable_since; /* 0 unless it waits with all its records off the stack too */
     void *packed_copy;
-    size_t packed_size;
     struct fiber *next_offered;
-    atomic_bool offered;
-    bool abandoned;          /* its stack has gone while it was offered */
+    struct pack_hold *holds; /* only the task touches this, and the next */
     bool is_held_for_good;   /* a hold could not be recorded */
-    struct pack_hold *holds; /* only the task touches these two */
+    atomic_bool offered;
+    bool abandoned; /* its stack has gone while it was offered */
+    uint32_t packed_size;
 
     struct sanitizer_context sanitizer;
 };

@@ -86,7 +86,7 @@ static bool copy_out(struct fiber *fiber)
 {
     char *sp = load_acquire(fiber->sp);
     if (!sp || !load_relaxed(fiber->packable_since)) return false;
-    fiber->packed_size = (size_t)(fiber->top - sp);
+    fiber->packed_size = (uint32_t)(fiber->top - sp);
     void *copy = block_alloc(fiber->packed_size); /* none for a deep stack, where there is little to gain */
     if (copy) fiber->packed_copy = memcpy(copy, sp, fiber->packed_size);
     return copy;
