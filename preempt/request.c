@@ -11,8 +11,6 @@
 #include "preempt/gate.h"
 #include "preempt/handler.h"
 
-uint32_t cede_internal_attention;
-
 void request_hint(bool wanted)
 {
     ASSERT_SCHED_LOCKED();

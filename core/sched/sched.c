@@ -10,6 +10,7 @@
 
 struct sched sched;
 struct counters counters;
+uint32_t cede_internal_attention;
 
 /* This stores `waiting` and then reads the count of spinners. A spinner that has found other work lowers that count and
  * then reads `waiting`. So one of the two starts an idle P. idle_or_submit.pml checks this. */

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <string.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/wait.h>

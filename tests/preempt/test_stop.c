@@ -1,9 +1,9 @@
 /* cede_stoppable: where a call is abandoned, where it is not, and what is put back. */
 #include <fenv.h>
 #include <signal.h>
-#include <string.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "tests/storm.h"
