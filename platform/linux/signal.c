@@ -142,6 +142,10 @@ void os_signal_die(int signal)
 
 void os_cpu_timer_arm(int timer)
 {
+    /* Setting it anew would undo a tick that has found it due, if the thread has lost its CPU since. */
+    struct itimerspec left = {0};
+    SYSCALL(SYS_timer_gettime, timer, &left);
+    if (left.it_value.tv_nsec) return;
     /* Relative: an absolute time that had passed would fire from this call, and could interrupt a sleep. */
     struct itimerspec soonest = {.it_value.tv_nsec = 1};
     SYSCALL(SYS_timer_settime, timer, 0, &soonest, NULL);
