@@ -162,6 +162,64 @@ TEST(limits_prints_the_counts_and_their_source, .procs = -1)
     assert_contains(child.out, expected);
 }
 
+/* ---- tenants ---- */
+
+TEST(tenants_split_the_cpu_evenly_and_a_runaway_is_stopped, .procs = -1, .seconds = 130)
+{
+    struct child example = run_built("examples/tenants", NULL, 120);
+    assert_exited(&example, 0);
+    assert_in_range(number_after(example.out, "100 loops"), 35, 65); /* without weights, 99 */
+    assert_true(number_after(example.out, "stopped after") >= 50);
+    assert_contains(example.out, cede_strerror(CEDE_EBUDGET));
+    assert_string_equal(example.err, "");
+}
+
+/* ---- scripts ---- */
+
+TEST(scripts_stops_runaways_and_bills_their_tenants, .procs = -1)
+{
+    const char *out = output_of("examples/scripts", NULL);
+    assert_matches(out, "^basic  while true do end  =>  CPU budget spent$");
+    assert_matches(out, "^gold   string.find.*  =>  CPU budget spent$");
+    assert_matches(out, "^gold   repeat pcall.*  =>  CPU budget spent$");
+    assert_matches(out, "^gold .*  =>  500500$");
+    assert_true(number_after(out, "bill for gold:") >= 400);
+    assert_true(number_after(out, "bill for basic:") >= 200);
+}
+
+TEST(scripts_spends_two_budgets_of_the_heavier_tenant_before_one_of_the_lighter, .procs = 1)
+{
+    const char *last = strstr(output_of("examples/scripts", NULL), "while true do end");
+    assert_non_null(last);
+    assert_int_equal(count_occurrences(last, "CPU budget spent"), 1);
+}
+
+static void assert_answers(const char *script, const char *answer)
+{
+    const char *argv[] = {test_built("examples/scripts"), script, "return 6 * 7", NULL};
+    struct child child = child_exec(argv, (struct child_options){0});
+    assert_exited(&child, 0);
+    assert_contains(child.out, answer);
+    assert_contains(child.out, "=>  42\n");
+}
+
+TEST(scripts_get_no_files_and_no_bytecode, .procs = -1)
+{
+    assert_answers("return io or os or package or debug or require or dofile or loadfile or load or print",
+                   "=>  nil\n");
+    assert_answers("\033Lua", "attempt to load a binary chunk");
+}
+
+TEST(scripts_that_fail_leave_the_service_running, .procs = -1)
+{
+    assert_answers("return #('x'):rep(20 << 20)", "not enough memory");
+    assert_answers("local t while true do t = {t, ('x'):rep(10000)} end", "not enough memory");
+    assert_answers("return (", "unexpected symbol");
+    assert_answers("error({})", "not a string");
+    assert_answers("local function f() ('x'):gsub('.', f) end return select(2, xpcall(f, f))", "error handling");
+    assert_answers("return setmetatable({}, {__tostring = function() while true do end end})", "CPU budget spent");
+}
+
 /* ---- lua ---- */
 
 TEST(lua_scripts_answer_beside_an_endless_one, .procs = -1)
