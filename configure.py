@@ -30,7 +30,8 @@ LINKINGS = {"static": "$builddir/libcede.a", "shared": "$builddir/libcede.so"}
 # Only the targets `tests` and `bench` need these: plain `ninja` builds no example that is named here.
 TEST_LIBS = "-lcmocka -lm"
 COMPONENT_LIBS = "-lz -lsqlite3 -lcrypto -llua5.4"
-EXAMPLE_LIBS = {"lua": "-llua5.4"}
+CANCELLATION_LIBS = "-lhiredis -lpq -lcurl -lsqlite3 -llua5.4 -lpcre2-8"
+EXAMPLE_LIBS = {"lua": "-llua5.4", "scripts": "-llua5.4"}
 
 RULES = """\
 rule preflight
@@ -165,7 +166,8 @@ def plan_bench(plan: Plan) -> list[str]:
 
 def plan_tests(plan: Plan) -> list[str]:
     plan.section("Tests")
-    files = runner_sources() + [file for file in sources("tests/**/test_*.c*") if "/components/" not in file]
+    apart = sources("tests/components/*", "tests/cancellation/*")
+    files = runner_sources() + [file for file in sources("tests/**/test_*.c*") if file not in apart]
     # Parts that are tested alone, through their internal headers.
     files += sources("platform/linux/cgroup.c", "core/sched/policy.c", "core/sched/account.c",
                      "tests/core/sched/simulator.c")
@@ -181,6 +183,16 @@ def plan_suites(plan: Plan) -> list[str]:
     objects = plan.objects(library_sources(), "$library_flags -flto", "obj/lto")
     objects += plan.objects(runner_sources() + ["tests/preempt/test_libc.c"], "-flto", "obj/lto")
     return suites + [plan.build("$builddir/tests/lto", "link", objects, extra=f"-flto=auto {TEST_LIBS}")]
+
+
+def plan_cancellation(plan: Plan, wanted: bool) -> list[str]:
+    plan.section("Cancellation of real libraries, which cede-tests runs")
+    if not wanted:
+        plan.objects(["tests/test_suites.c"], "-DWITHOUT_CANCELLATION_SUITE")
+        return []
+    files = runner_sources() + sources("tests/cancellation/*.c")
+    files.remove("tests/fake_resolver.c")  # the clients need the real getaddrinfo, even for an address in digits
+    return [plan.program("tests/cancellation", files, libs=f"{CANCELLATION_LIBS} {TEST_LIBS}")]
 
 
 def plan_embedding(plan: Plan) -> list[str]:
@@ -272,6 +284,8 @@ def main() -> None:
     default = plan_libraries(plan) + plan_tools(plan)
     plan.section("Examples that use other libraries")
     tests = [plan_example(plan, name) for name in EXAMPLE_LIBS]
+    # It measures the process's own heap and threads, which a sanitizer or an emulator would blur.
+    tests += plan_cancellation(plan, wanted=not options.cross and not options.sanitize)
     tests += plan_tests(plan) + plan_suites(plan) + plan_embedding(plan)
     bench = plan_bench(plan)
     plan.section("Named targets")
