@@ -1,6 +1,7 @@
 /* The programs in tools/examples, run as a user runs them. The servers are in test_servers.c. */
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -166,6 +167,7 @@ TEST(limits_prints_the_counts_and_their_source, .procs = -1)
 
 TEST(tenants_split_the_cpu_evenly_and_a_runaway_is_stopped, .procs = -1, .seconds = 130)
 {
+    test_needs_native(MANY_TIMERS);
     struct child example = run_built("examples/tenants", NULL, 120);
     assert_exited(&example, 0);
     assert_in_range(number_after(example.out, "100 loops"), 35, 65); /* without weights, 99 */
