@@ -27,6 +27,11 @@ extern const struct workload network_workloads[];
 extern const struct workload sharing_workloads[];
 extern const struct workload fairness_workloads[];
 extern const struct workload component_workloads[];
+extern const struct workload tenant_workloads[];
+extern const struct workload stopping_workloads[];
+
+/* Null if this side has none of that name. */
+const struct workload *find_workload(const char *name);
 
 /* The command line's ARG, or `fallback` if there is none. Ends the program if it is below `least`. */
 long argument(long least, long fallback);

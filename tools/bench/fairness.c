@@ -1,33 +1,9 @@
 /* Who gets the CPU when tasks compete for it: the figures of the scheduling contract. */
 #include <stdlib.h>
 
+#include "loops.h"
 #include "side.h"
 #include "tools/common/spin.h"
-
-/* No two tasks write to one cache line, or to a pair that is fetched together. */
-struct counter {
-    _Atomic uint64_t rounds;
-    char gap[248];
-};
-
-static void loop(void *counter)
-{
-    spin_counting(&((struct counter *)counter)->rounds, SPIN_FOR_EVER);
-}
-
-static struct counter *start_loops(int count)
-{
-    struct counter *counters = must_allocate((size_t)count, sizeof *counters);
-    for (int i = 0; i < count; i++) side_start(loop, &counters[i]);
-    return counters;
-}
-
-static double cpu_time_of(const struct counter *counters, int count)
-{
-    uint64_t rounds = 0;
-    for (int i = 0; i < count; i++) rounds += counters[i].rounds;
-    return (double)spin_cpu_time(rounds);
-}
 
 static void nap_briefly(void *counter)
 {
@@ -40,10 +16,10 @@ static void shares(void)
     static struct counter napper;
     int count = (int)argument(1, 8);
     spin_calibrate();
-    struct counter *loops = start_loops(count);
+    struct counter *loops = loops_start(NULL, count);
     side_start(nap_briefly, &napper);
     side_sleep(WINDOW);
-    report("times=%.3f", cpu_time_of(&napper, 1) / (cpu_time_of(loops, count) / count));
+    report("times=%.3f", loops_cpu_time(&napper, 1) / (loops_cpu_time(loops, count) / count));
 }
 
 #define SHORT_WORK (20 * US)
@@ -65,12 +41,12 @@ static void flood_with(void (*task)(void *), long usual_for_each_p)
 {
     int count = 2 * side_procs();
     spin_calibrate();
-    struct counter *loops = start_loops(count);
+    struct counter *loops = loops_start(NULL, count);
     for (long left = argument(1, usual_for_each_p * side_procs()); left; left--) side_start(task, NULL);
-    double kept = cpu_time_of(loops, count);
+    double kept = loops_cpu_time(loops, count);
     int64_t used = measure_cpu_time();
     side_sleep(WINDOW);
-    report("part=%.3f", (cpu_time_of(loops, count) - kept) / (double)(measure_cpu_time() - used));
+    report("part=%.3f", (loops_cpu_time(loops, count) - kept) / (double)(measure_cpu_time() - used));
 }
 
 /* flood-tasks [CHAINS] */

@@ -18,7 +18,7 @@ long argument(long least, long fallback)
     return value;
 }
 
-static const struct workload *find_workload(const char *name)
+const struct workload *find_workload(const char *name)
 {
     for (const struct workload *const *table = side_workloads; *table; table++)
         for (const struct workload *workload = *table; workload->name; workload++)

@@ -51,6 +51,12 @@ def scales_from(usual: str) -> Target:
     return Target(0.8, baseline=lambda job: job._replace(workload=usual), wording="usual size", shows_baseline=True)
 
 
+def costs_as(other: str, wording: str, excess: float) -> Target:
+    """It may cost this much more than another of cede's workloads."""
+    return Target(round(1 / (1 + excess), 2), baseline=lambda job: job._replace(workload=other), wording=wording,
+                  shows_baseline=True)
+
+
 def within_a_round(loops: int) -> Target:
     """And a slice, in microseconds. The default slice counts in whole ticks of the kernel."""
     clock_monotonic_coarse = 6  # which Python does not name
@@ -144,6 +150,23 @@ CONTRACT = [replace(row, once=True) for row in [
     Row("four-timers", "p50_us", "lateness of the fourth, p50", Target(most=100), PEERS, only_procs=PAST_THE_CORES),
 ]]
 
+TENANTS = [replace(row, once=True) for row in [
+    Row("tenant-job 200", "p50_us", "a 30 ms job beside a tenant's loops, p50",
+        Target(most=lambda procs: 66_000 if procs == 1 else 36_000), PEERS),
+    Row("tenant-job-heavy 200", "p50_us", "the same, at 100 times their weight", Target(most=33_000), only_procs=1),
+    *(Row(f"weights {weight}", "points", f"points off a share of {weight}:1", Target(most=2))
+      for weight in (1, 3, 100)),
+    Row("cancel-call", "p99_us", "to end a blocked call, p99", Target(most=2000), (PTHREADS,)),
+    Row("budget", "p99_us", "a loop's CPU past its budget, p99", Target(most=10_000), (PTHREADS,)),
+    Row("cpu-time 100", "percent", "% off the thread clocks, with a weight", Target(most=2)),
+    Row("cpu-time 0", "percent", "% off the thread clocks, without", Target(most=2)),
+]] + [
+    Row("group-switch 1000", "ns", "per switch between groups", costs_as("group-switch 2", "2 groups", 0.25),
+        only_procs=1),
+    *(Row(f"weighted-{row.workload}", "ns", row.meaning, costs_as(row.workload, "outside", 0.15))
+      for row in HEADLINE if row.workload in ("yield", "pingpong", "spawn 100")),
+]
+
 WIDE = [
     Row("chan-1k", "ns", "per element of 1 KiB", LEVEL),
     Row("traffic", "ns", "per element, over 10,000 channels", LEVEL),
@@ -206,4 +229,4 @@ TENFOLD = [
     ]
 ]
 
-ROWS = HEADLINE + CONTRACT + WIDE + CROWDED + TENFOLD
+ROWS = HEADLINE + CONTRACT + TENANTS + WIDE + CROWDED + TENFOLD

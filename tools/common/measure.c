@@ -22,6 +22,11 @@ int64_t measure_cpu_time(void)
     return ask_clock(clock_gettime, CLOCK_PROCESS_CPUTIME_ID);
 }
 
+int64_t measure_thread_cpu_time(void)
+{
+    return ask_clock(clock_gettime, CLOCK_THREAD_CPUTIME_ID);
+}
+
 int64_t measure_tick(void)
 {
     return ask_clock(clock_getres, CLOCK_MONOTONIC_COARSE);

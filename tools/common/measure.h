@@ -11,6 +11,9 @@ int64_t measure_now(void);
 /* The CPU time of all the process's threads. */
 int64_t measure_cpu_time(void);
 
+/* The CPU time of the calling thread. */
+int64_t measure_thread_cpu_time(void);
+
 /* The period of the kernel's tick. */
 int64_t measure_tick(void);
 

@@ -14,6 +14,11 @@ cede_chan *must_make_channel(size_t elem_size, size_t capacity)
     return must_exist(cede_chan_new(elem_size, capacity), "cede_chan_new");
 }
 
+cede_group *must_make_group(cede_group_opts opts)
+{
+    return must_exist(cede_group_new(&opts), "cede_group_new");
+}
+
 void start_tasks(cede_wg *group, long count, cede_fn *task, void *arg)
 {
     for (long i = 0; i < count; i++) MUST(cede_wg_go(group, task, arg));

@@ -20,6 +20,7 @@ extern const struct workload family_workloads[];
 extern const struct workload io_workloads[];
 extern const struct workload call_workloads[];
 extern const struct workload crew_workloads[];
+extern const struct workload weighted_workloads[];
 
 /* Longer than any workload. */
 #define HOUR (3600 * CEDE_SEC)
@@ -28,6 +29,8 @@ extern const struct workload crew_workloads[];
 void *must_exist(void *made, const char *what);
 
 cede_chan *must_make_channel(size_t elem_size, size_t capacity);
+
+cede_group *must_make_group(cede_group_opts opts);
 
 void start_tasks(cede_wg *group, long count, cede_fn *task, void *arg);
 

@@ -6,8 +6,9 @@
 #include <sched.h>
 #include <stdlib.h>
 
-const struct workload *const side_workloads[] = {latency_workloads,  network_workloads,   sharing_workloads,
-                                                 fairness_workloads, component_workloads, NULL};
+const struct workload *const side_workloads[] = {
+    latency_workloads,   network_workloads, sharing_workloads,  fairness_workloads,
+    component_workloads, tenant_workloads,  stopping_workloads, NULL};
 
 struct call {
     void (*task)(void *);
@@ -34,6 +35,18 @@ void side_start(void (*task)(void *), void *arg)
     pthread_t thread;
     must(-pthread_create(&thread, NULL, make_call, call), "pthread_create");
     pthread_detach(thread);
+}
+
+struct tenant *side_tenant(unsigned weight)
+{
+    (void)weight;
+    return NULL;
+}
+
+void side_start_in(struct tenant *tenant, void (*task)(void *), void *arg)
+{
+    (void)tenant;
+    side_start(task, arg);
 }
 
 void side_sleep(int64_t ns)
