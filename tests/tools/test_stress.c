@@ -261,6 +261,73 @@ TEST(no_hog_outlives_a_judge_that_is_killed, .procs = 1)
     assert_int_equal(WTERMSIG(status), SIGKILL);
 }
 
+/* ---- Tenants. CPU times are compared within one run, so load changes no share. ---- */
+
+/* A number from the report on the tenant of this weight. */
+static double of_tenant(const char *out, int weight, const char *key)
+{
+    char start[32];
+    snprintf(start, sizeof start, "{\"weight\": %d,", weight);
+    assert_contains(out, start);
+    return number_after(strstr(out, start), key);
+}
+
+/* By their numbers of hogs the first two would get 12% and 38%. The bound tells that from 50% and 10% on any machine.
+ */
+TEST(tenants_share_by_weight_whatever_their_hogs_do, .also_movable = true)
+{
+    const int weights[] = {500, 100, 250, 150};
+    char command[128];
+    snprintf(command, sizeof command, "cede-stress tenants --json --procs %d --duration 2s --max-gap 10s %s",
+             MIN(cede_maxprocs(0), cede_numcpu()), test_movable ? "--movable" : "");
+    struct child child = run_built(command, NULL, 25);
+    assert_exited(&child, 0);
+    double total = 0, worst = 0;
+    for (size_t i = 0; i < COUNT_OF(weights); i++) total += of_tenant(child.out, weights[i], "\"cpu_ns\":");
+    for (size_t i = 0; i < COUNT_OF(weights); i++) {
+        double got = of_tenant(child.out, weights[i], "\"cpu_ns\":");
+        double due = of_tenant(child.out, weights[i], "\"due_ns\":");
+        assert_int_equal((int)(1000 * due / total + 0.5), weights[i]);
+        assert_in_range((int)(1000 * got / total), weights[i] - 90, weights[i] + 90);
+        worst = MAX(worst, MAX(got - due, due - got));
+    }
+    if (strstr(child.out, "tenant_error_ns")) /* left out if a cgroup allows fewer CPUs than there are Ps */
+        assert_int_equal(number_after(child.out, "\"tenant_error_ns\": {\"value\":"), worst);
+}
+
+/* The first loop keeps the P for the whole run. */
+TEST(tenants_that_do_not_get_their_share_are_reported, .procs = 1)
+{
+    struct child child = run_built("cede-stress tenants --hogs 3", "CEDE_DEBUG=asyncpreemptoff=1", 25);
+    assert_exited(&child, 1);
+    assert_contains(child.out, "UNFAIR tenants: the distance of a tenant's CPU time from its share");
+    assert_contains(child.out, "UNFAIR tenants: a hog's wait within its tenant's share");
+}
+
+static int percent_due(const struct demand demands[3], int which, int cpus)
+{
+    return (int)(100 * contract_cpus_due(demands, 3, which, cpus) + 0.5);
+}
+
+TEST(what_a_tenant_cannot_use_is_due_to_the_others, .procs = -1)
+{
+    const struct demand demands[] = {{600, 1}, {300, 2}, {100, 8}};
+    assert_int_equal(percent_due(demands, 0, 1), 60);
+    assert_int_equal(percent_due(demands, 0, 2), 100);
+    assert_int_equal(percent_due(demands, 1, 2), 75);
+    assert_int_equal(percent_due(demands, 1, 4), 200);
+    assert_int_equal(percent_due(demands, 2, 4), 100);
+    assert_int_equal(percent_due(demands, 2, 64), 800);
+}
+
+TEST(a_tenant_has_rounds_of_its_own_and_may_be_two_points_off, .procs = -1)
+{
+    struct load load = {.tasks = 99, .cpus = 2, .slice = 10 * CEDE_MS, .tick = 4 * CEDE_MS};
+    assert_int_equal(contract_wait_in_share(&load, 3, 0.25), (5 * 3 * 12 * 4 + 50) * CEDE_MS);
+    assert_int_equal(contract_weight_error(&load, 10 * CEDE_SEC), 200 * CEDE_MS);
+    assert_int_equal(contract_weight_error(&load, CEDE_SEC), 80 * CEDE_MS);
+}
+
 /* ---- The command line ---- */
 
 TEST(options_work_as_people_type_them, .procs = 1)

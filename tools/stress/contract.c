@@ -23,3 +23,32 @@ int64_t contract_share(const struct load *load, int64_t loop_time, int64_t elaps
 {
     return MAX((loop_time + slice_in_whole_ticks(load)) * 6 / 5, elapsed / 20);
 }
+
+double contract_cpus_due(const struct demand *demands, int count, int which, int cpus)
+{
+    /* Each pass hands on what the groups that were full in the last could not use. */
+    double per_weight = 0;
+    for (int pass = 0; pass < count; pass++) {
+        double left = cpus, weights = 0;
+        for (const struct demand *demand = demands; demand < demands + count; demand++) {
+            if (per_weight * demand->weight >= demand->cpus)
+                left -= demand->cpus;
+            else
+                weights += demand->weight;
+        }
+        if (weights) per_weight = left / weights;
+    }
+    return MIN(per_weight * demands[which].weight, demands[which].cpus);
+}
+
+int64_t contract_wait_in_share(const struct load *load, int tasks, double cpus)
+{
+    double five_rounds = 5 * (double)slice_in_whole_ticks(load) * tasks / cpus;
+    return (int64_t)MIN(five_rounds + 50 * MILLISECOND, MAX_TIME);
+}
+
+/* Two points over 2 s. A shorter run is allowed as much, since the error is a matter of slices. */
+int64_t contract_weight_error(const struct load *load, int64_t total)
+{
+    return MAX(total, 2 * SECOND * load->cpus) / 50;
+}

@@ -250,9 +250,15 @@ static void pingpong_hog(void *hog)
     }
 }
 
+static void work_if_any(struct hog *hog)
+{
+    if (hog->rhythm.work) spin_counting(&hog->rounds, hog->rhythm.work);
+}
+
 static void spawn_hog(void *hog)
 {
     count_step(hog);
+    work_if_any(hog);
     hog_start(hog);
 }
 
@@ -260,6 +266,7 @@ static void yield_hog(void *hog)
 {
     for (;;) {
         count_step(hog);
+        work_if_any(hog);
         cede_yield();
     }
 }

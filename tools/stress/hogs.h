@@ -26,8 +26,8 @@ enum kind {
     MIXED_KINDS = TREE
 };
 
-/* For the kinds that sleep: each step is a sleep and then some computing. A herd's sleep ends on a multiple of `nap`.
- */
+/* For the kinds that sleep, yield or spawn: each step is that and some computing. A herd's sleep ends on a multiple of
+ * `nap`. */
 struct rhythm {
     int64_t nap, work;
 };
@@ -39,6 +39,7 @@ struct hog {
     _Atomic uint64_t lock_waits;
     enum kind kind;
     struct rhythm rhythm;
+    int tenant;        /* the index of its role, if the roles have weights */
     int64_t fill_time; /* the CPU time of a step that shows no progress until it ends */
     unsigned seed;
     bool movable;

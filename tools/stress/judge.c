@@ -22,6 +22,7 @@
 
 #include "report.h"
 #include "rules.h"
+#include "tenants.h"
 #include "tools/common/measure.h"
 #include "trial.h"
 
@@ -181,6 +182,8 @@ static void judge_hogs(const struct board *board, const struct watch *watches, s
         result->lock_waits += hog->lock_waits;
         result->hog_gap = MAX(result->hog_gap, watches[i].longest_gap);
         result->hog_wait = MAX(result->hog_wait, longest_wait(&watches[i]));
+        struct tenant *tenant = &result->tenants[hog->tenant];
+        tenant->hog_wait = MAX(tenant->hog_wait, longest_wait(&watches[i]));
         result->starved_hogs += longest_wait(&watches[i]) > result->allowed_gap;
     }
     result->fairness = 1;
@@ -199,7 +202,8 @@ static void judge_trial(struct board *board, pid_t child, const struct options *
     struct load load = load_of(board, result->scenario, options);
     result->procs = board->procs;
     result->hogs = board->hog_count;
-    result->allowed_gap = options->max_gap ? options->max_gap : contract_wait(&load);
+    int64_t gap = scenario_has_tenants(result->scenario) ? tenants_plan(board, &load, result) : contract_wait(&load);
+    result->allowed_gap = options->max_gap ? options->max_gap : gap;
     result->figures_are_judged = !options->max_gap;
     for (int i = 0; i < board->hog_count; i++) {
         int64_t own_step = board->hogs[i].rhythm.nap + contract_time_to_compute(&load, board->hogs[i].fill_time);
@@ -212,6 +216,7 @@ static void judge_trial(struct board *board, pid_t child, const struct options *
     judge_sleeper(&board->sleeper, last_look, result);
     result->probe_starved = result->scenario->probe && close_series(&board->probe, last_look, result);
     judge_hogs(board, watches, result);
+    tenants_count(board, result);
     rules_apply(board, &load, result);
     result->threads = board->peak_threads;
     result->preemptions = board->preemptions;

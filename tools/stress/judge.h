@@ -16,6 +16,13 @@ struct figure {
 
 enum { MAX_FIGURES = 8 };
 
+struct tenant {
+    uint32_t weight;
+    double cpus; /* what its weight entitles it to */
+    int64_t cpu_time, due;
+    int64_t hog_wait, allowed_gap;
+};
+
 struct result {
     const struct scenario *scenario;
     char failure[64]; /* empty, or how the child ended before its time */
@@ -35,6 +42,9 @@ struct result {
     double fairness; /* Jain's index of the steps, among hogs that are alike, where it is lowest */
     int hogs_of_kind[KINDS];
     uint64_t work[KINDS];
+
+    struct tenant tenants[MAX_ROLES];
+    int tenant_count;
 
     struct figure figures[MAX_FIGURES];
     int figure_count;

@@ -175,6 +175,19 @@ static void print_json_hogs(const struct result *result)
     puts("}},");
 }
 
+static void print_json_tenants(const struct result *result)
+{
+    if (!result->tenant_count) return;
+    printf("      \"tenants\": [");
+    for (int i = 0; i < result->tenant_count; i++) {
+        const struct tenant *tenant = &result->tenants[i];
+        printf("%s{\"weight\": %" PRIu32 ", \"cpu_ns\": %" PRId64 ", \"due_ns\": %" PRId64
+               ", \"longest_wait_ns\": %" PRId64 ", \"allowed_gap_ns\": %" PRId64 "}",
+               i ? ", " : "", tenant->weight, tenant->cpu_time, tenant->due, tenant->hog_wait, tenant->allowed_gap);
+    }
+    puts("],");
+}
+
 static void print_json_rules(const struct result *result)
 {
     printf("      \"rules\": {");
@@ -199,6 +212,7 @@ void report_json(const struct result *results, int count, const struct options *
                result->elapsed, result->allowed_gap);
         print_json_sleeper(result);
         print_json_hogs(result);
+        print_json_tenants(result);
         print_json_rules(result);
         printf("      \"lock_waits\": %" PRIu64 ",\n", result->lock_waits);
         printf("      \"threads\": %ld, \"preemptions\": %" PRIu64 ", \"handoffs\": %" PRIu64 "\n    }%s\n",

@@ -1,5 +1,8 @@
 #include "rules.h"
 
+#include <stdlib.h>
+#include <sys/param.h>
+
 #include "tools/common/measure.h"
 #include "tools/common/spin.h"
 
@@ -27,10 +30,33 @@ static void equal_shares(const struct board *board, const struct load *load, str
     for (int i = 0; i < board->hog_count; i++)
         if (board->hogs[i].rounds > most) most = board->hogs[i].rounds;
     int loops = result->hogs_of_kind[LOOP];
-    if (!most || !loops || !runtime_decides(board, result)) return;
+    if (!most || !loops || result->tenant_count || !runtime_decides(board, result)) return;
     int64_t limit = contract_share(load, spin_cpu_time(result->work[LOOP]) / loops, result->elapsed);
     add_figure(result, (struct figure){"napper_cpu_ns", "the CPU time of the greediest napper", spin_cpu_time(most),
                                        limit, true});
+}
+
+static void weights(const struct board *board, const struct load *load, struct result *result)
+{
+    if (!result->tenant_count || !runtime_decides(board, result)) return;
+    int64_t total = 0, error = 0;
+    for (const struct tenant *tenant = result->tenants; tenant < result->tenants + result->tenant_count; tenant++) {
+        total += tenant->cpu_time;
+        error = MAX(error, llabs(tenant->cpu_time - tenant->due));
+    }
+    add_figure(result, (struct figure){"tenant_error_ns", "the distance of a tenant's CPU time from its share", error,
+                                       contract_weight_error(load, total), true});
+}
+
+/* The figure is that of the tenant which came nearest to its own bound. */
+static void bounded_wait_in_shares(struct result *result)
+{
+    if (!result->tenant_count) return;
+    const struct tenant *worst = result->tenants;
+    for (const struct tenant *tenant = worst; tenant < result->tenants + result->tenant_count; tenant++)
+        if (tenant->hog_wait - tenant->allowed_gap > worst->hog_wait - worst->allowed_gap) worst = tenant;
+    add_figure(result, (struct figure){"tenant_wait_ns", "a hog's wait within its tenant's share", worst->hog_wait,
+                                       worst->allowed_gap, true});
 }
 
 static void few_stacks(const struct board *board, struct result *result)
@@ -53,6 +79,8 @@ void rules_apply(const struct board *board, const struct load *load, struct resu
 {
     prompt_when_light(board, result);
     equal_shares(board, load, result);
+    weights(board, load, result);
+    bounded_wait_in_shares(result);
     few_stacks(board, result);
     probed_wait(board, result);
 }

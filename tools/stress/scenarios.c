@@ -41,6 +41,12 @@ const struct scenario scenarios[] = {
      .roles = {{NAP, .rhythm = {.nap = 100 * MILLISECOND}}}, .hogs_per_proc = 1, .procs = 8, .probe = &timer_probe},
     {"locked", "cede_read on a locked thread, in as many tasks as there may be threads",
      .roles = {{LOCKED_READ, .rhythm = {.nap = BLOCK_TIME}}}, .procs = 1, .max_threads = "8"},
+    {"tenants", "weighted groups: a few loops against many that nap, yield or spawn",
+     .roles = {{LOOP, .count = 2, .weight = 500},
+               {NAP, {1, 3 * MILLISECOND}, 6, 100},
+               {YIELD, {.work = MILLISECOND}, 4, 250},
+               {SPAWN, {.work = MILLISECOND}, 4, 150}},
+     .role_count = 4, .hogs_per_proc = 16},
     {"mix", "hogs of all kinds and rhythms together, drawn from the seed", .is_mix = true, .hogs_per_proc = 16},
 };
 
@@ -51,6 +57,7 @@ static void deal_roles(const struct scenario *scenario, struct hog *hogs, int co
         for (int end = MIN(i + MAX(role->count, 1), count); i < end; i++) {
             hogs[i].kind = role->kind;
             hogs[i].rhythm = role->rhythm;
+            hogs[i].tenant = role->weight ? next : 0;
         }
     }
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "tenants.h"
 #include "tools/common/measure.h"
 
 #define PUBLISH_EVERY (20 * MILLISECOND)
@@ -91,7 +92,10 @@ void trial_run(struct board *board, const struct scenario *scenario, const struc
     must(cede_wg_wait(&sleeper_is_light, CEDE_FOREVER), "cede_wg_wait");
     begin_wait(&board->probe, PROBE_EVERY);
     board->start = measure_now();
-    for (int i = 0; i < board->hog_count; i++) hog_start(&board->hogs[i]);
+    if (scenario_has_tenants(scenario))
+        tenants_start(board, scenario);
+    else
+        for (int i = 0; i < board->hog_count; i++) hog_start(&board->hogs[i]);
 
     if (!scenario->probe) keep_publishing(board);
     for (;; begin_wait(&board->probe, PROBE_EVERY)) {

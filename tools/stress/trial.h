@@ -29,6 +29,8 @@ struct board {
     _Atomic uint64_t preemptions;
     _Atomic uint64_t handoffs;
 
+    _Atomic uint64_t head_starts[MAX_ROLES]; /* each tenant's rounds when the last hog was started */
+
     struct hog hogs[MAX_HOGS];
     struct series sleeper, probe;
 };
