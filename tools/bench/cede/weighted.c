@@ -62,33 +62,51 @@ static void cpu_time(void)
 
 /* ---- Switches between groups ---- */
 
-static _Atomic(void *) last_to_run;
-static atomic_long switches;
+static struct {
+    cede_mutex lock;
+    cede_cond all_arrived;
+    long tasks, arrived, round;
+    long waits;
+} barrier;
 
-/* A yield that comes straight back is no switch. The count is exact only on one P. */
-static int yield_and_count(void *group)
+/* A yield would not do: a group keeps the P for its slice, however often its tasks yield. */
+static int meet_at_barrier(void *unused)
 {
-    for (;; cede_yield()) {
-        if (atomic_load_explicit(&last_to_run, memory_order_relaxed) == group) continue;
-        atomic_store_explicit(&last_to_run, group, memory_order_relaxed);
-        atomic_store_explicit(&switches, atomic_load_explicit(&switches, memory_order_relaxed) + 1,
-                              memory_order_relaxed);
+    cede_mutex_lock(&barrier.lock);
+    while (!cede_canceled()) {
+        if (++barrier.arrived == barrier.tasks) {
+            barrier.arrived = 0;
+            barrier.round++;
+            cede_cond_broadcast(&barrier.all_arrived);
+            continue;
+        }
+        for (long round = barrier.round; round == barrier.round; barrier.waits++)
+            MUST(cede_cond_wait(&barrier.all_arrived, &barrier.lock, CEDE_FOREVER));
     }
-    return 0;
+    cede_mutex_unlock(&barrier.lock);
+    return unused != NULL;
 }
 
-/* group-switch [GROUPS]: each has one task, which yields. */
+static long waits_at_barrier(void)
+{
+    cede_mutex_lock(&barrier.lock);
+    long waits = barrier.waits;
+    cede_mutex_unlock(&barrier.lock);
+    return waits;
+}
+
+/* group-switch [GROUPS]: each has one task, and all become runnable together. On one P, each wait is a switch. */
 static void group_switch(void)
 {
-    for (long left = argument(2, 2); left; left--) {
-        cede_group *group = must_make_group((cede_group_opts){.weight = 100});
-        MUST(cede_group_go(group, yield_and_count, group, CEDE_FOREVER));
-    }
-    cede_sleep(50 * MS);
-    long before = switches;
+    barrier.tasks = argument(2, 2);
+    for (long i = 0; i < barrier.tasks; i++)
+        MUST(cede_group_go(must_make_group((cede_group_opts){.weight = 100}), meet_at_barrier, NULL, CEDE_FOREVER));
+    do cede_sleep(20 * MS);
+    while (waits_at_barrier() < barrier.tasks);
+    long before = waits_at_barrier();
     int64_t start = measure_now();
     cede_sleep(200 * MS);
-    report_time_each(start, switches - before);
+    report_time_each(start, waits_at_barrier() - before);
 }
 
 /* ---- Other workloads, inside a group ---- */
