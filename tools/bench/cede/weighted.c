@@ -111,6 +111,13 @@ static void group_switch(void)
 
 /* ---- Other workloads, inside a group ---- */
 
+/* The other group is owed a slice once in 100 s, and the first would otherwise fall in every run. */
+static int outlast_first_slices(void *unused)
+{
+    spin_for(40 * MS);
+    return unused != NULL;
+}
+
 static int run_workload(void *name)
 {
     find_workload(name)->run();
@@ -120,11 +127,15 @@ static int run_workload(void *name)
 /* The other group always has a task waiting, but is owed so little that the time compares with that outside. */
 static void run_weighted(char *name)
 {
-    loops_start(side_tenant(1), side_procs());
-    cede_sleep(20 * MS);
+    spin_calibrate();
+    struct counter *loops = loops_start(side_tenant(1), side_procs());
     cede_group *group = must_make_group((cede_group_opts){.weight = CEDE_WEIGHT_MAX});
+    MUST(cede_group_go(group, outlast_first_slices, NULL, CEDE_FOREVER));
+    MUST(cede_group_wait(group, CEDE_FOREVER));
+    double before = loops_cpu_time(loops, side_procs());
     MUST(cede_group_go(group, run_workload, name, CEDE_FOREVER));
     MUST(cede_group_wait(group, CEDE_FOREVER));
+    report("other_group_ms=%.1f", (loops_cpu_time(loops, side_procs()) - before) / MS);
 }
 
 static void weighted_yield(void)
