@@ -324,8 +324,8 @@ TEST(a_tenant_has_rounds_of_its_own_and_may_be_two_points_off, .procs = -1)
 {
     struct load load = {.tasks = 99, .cpus = 2, .slice = 10 * CEDE_MS, .tick = 4 * CEDE_MS};
     assert_int_equal(contract_wait_in_share(&load, 3, 0.25), (5 * 3 * 12 * 4 + 50) * CEDE_MS);
-    assert_int_equal(contract_weight_error(&load, 10 * CEDE_SEC), 200 * CEDE_MS);
-    assert_int_equal(contract_weight_error(&load, CEDE_SEC), 80 * CEDE_MS);
+    assert_int_equal(contract_weight_error(10 * CEDE_SEC, 5 * CEDE_SEC), 200 * CEDE_MS);
+    assert_int_equal(contract_weight_error(2 * CEDE_SEC, CEDE_SEC), 80 * CEDE_MS);
 }
 
 /* ---- The command line ---- */

@@ -26,7 +26,7 @@ on PATH or set GO to the program. Going on without it.""".format(*sides.OLDEST_G
 LEGEND = """\
 A ratio is how many times better cede did than what its target names, linked statically / dynamically.
 A target is met when both meet it. On pthreads, P is the number of CPUs that the process may use.
-A row marked † takes seconds, and runs once without --repeat-all. An arrow leads from the figure that the target names."""
+A row marked † takes seconds, and runs once without --repeat-all. An arrow leads from the baseline's figure."""
 
 
 def positive(text: str) -> int:

@@ -47,8 +47,8 @@ int64_t contract_wait_in_share(const struct load *load, int tasks, double cpus)
     return (int64_t)MIN(five_rounds + 50 * MILLISECOND, MAX_TIME);
 }
 
-/* Two points over 2 s. A shorter run is allowed as much, since the error is a matter of slices. */
-int64_t contract_weight_error(const struct load *load, int64_t total)
+/* Two points over 2 s. A shorter run is allowed more points, since the error is a matter of slices. */
+int64_t contract_weight_error(int64_t total, int64_t elapsed)
 {
-    return MAX(total, 2 * SECOND * load->cpus) / 50;
+    return (int64_t)((double)total * MAX(2.0 * SECOND / (double)MAX(elapsed, 1), 1) / 50);
 }

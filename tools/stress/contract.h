@@ -36,5 +36,5 @@ double contract_cpus_due(const struct demand *demands, int count, int which, int
 /* As contract_wait, for a group of so many tasks that is due so many CPUs. */
 int64_t contract_wait_in_share(const struct load *load, int tasks, double cpus);
 
-/* How far a group's CPU time may be from its due, when all the groups together had `total`. */
-int64_t contract_weight_error(const struct load *load, int64_t total);
+/* How far a group's CPU time may be from its due, when all the groups together had `total` in the run. */
+int64_t contract_weight_error(int64_t total, int64_t elapsed);

@@ -36,7 +36,7 @@ static void equal_shares(const struct board *board, const struct load *load, str
                                        limit, true});
 }
 
-static void weights(const struct board *board, const struct load *load, struct result *result)
+static void weights(const struct board *board, struct result *result)
 {
     if (!result->tenant_count || !runtime_decides(board, result)) return;
     int64_t total = 0, error = 0;
@@ -45,7 +45,7 @@ static void weights(const struct board *board, const struct load *load, struct r
         error = MAX(error, llabs(tenant->cpu_time - tenant->due));
     }
     add_figure(result, (struct figure){"tenant_error_ns", "the distance of a tenant's CPU time from its share", error,
-                                       contract_weight_error(load, total), true});
+                                       contract_weight_error(total, result->elapsed), true});
 }
 
 /* The figure is that of the tenant which came nearest to its own bound. */
@@ -79,7 +79,7 @@ void rules_apply(const struct board *board, const struct load *load, struct resu
 {
     prompt_when_light(board, result);
     equal_shares(board, load, result);
-    weights(board, load, result);
+    weights(board, result);
     bounded_wait_in_shares(result);
     few_stacks(board, result);
     probed_wait(board, result);
