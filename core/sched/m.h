@@ -41,6 +41,9 @@ struct m {
     struct fiber *dead_fiber;
     bool must_end;
 
+    signal_mask mask;                /* the thread's, unless its task carries an unread one */
+    struct thread_copy *thread_copy; /* checkthreadstate's */
+
     struct meter meter;
     _Atomic int64_t charged_to_groups; /* its thread's CPU time, as far as groups have been charged for it */
 

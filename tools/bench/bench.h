@@ -27,6 +27,7 @@ extern const struct workload network_workloads[];
 extern const struct workload sharing_workloads[];
 extern const struct workload fairness_workloads[];
 extern const struct workload component_workloads[];
+extern const struct workload libc_workloads[];
 extern const struct workload tenant_workloads[];
 extern const struct workload stopping_workloads[];
 
