@@ -27,8 +27,8 @@ const struct scenario scenarios[] = {
     {"catnaps", "sleep 1 us and compute 4 ms", .roles = {{NAP, .rhythm = {MICROSECOND, 4 * MILLISECOND}}},
      .hogs_per_proc = 3},
     {"yielders", "yield loops beside quick nappers and a tight loop",
-     .roles = {{YIELD, .count = 4}, {NAP, {100 * MICROSECOND, 500 * MICROSECOND}, 4}, {.kind = LOOP}}, .role_count = 3,
-     .hogs_per_proc = 9},
+     .roles = {{YIELD, .count = 4}, {NAP, {100 * MICROSECOND, 500 * MICROSECOND}, .count = 4}, {.kind = LOOP}},
+     .role_count = 3, .hogs_per_proc = 9},
     {"shares", "tight loops, and one in nine that sleeps 1 ns every 3 ms",
      .roles = {{NAP, .rhythm = {1, 3 * MILLISECOND}}, {LOOP, .count = 8}}, .role_count = 2, .hogs_per_proc = 9},
     {"herd", "tasks that wake together and compute 30 ms", .roles = {{HERD, .rhythm = {HERD_PERIOD, 30 * MILLISECOND}}},
@@ -41,6 +41,12 @@ const struct scenario scenarios[] = {
      .roles = {{NAP, .rhythm = {.nap = 100 * MILLISECOND}}}, .hogs_per_proc = 1, .procs = 8, .probe = &timer_probe},
     {"locked", "cede_read on a locked thread, in as many tasks as there may be threads",
      .roles = {{LOCKED_READ, .rhythm = {.nap = BLOCK_TIME}}}, .procs = 1, .max_threads = "8"},
+    {"tenants", "weighted groups: a few loops against many that nap, yield or spawn",
+     .roles = {{LOOP, .count = 2, .weight = 500},
+               {NAP, {1, 3 * MILLISECOND}, 6, 100},
+               {YIELD, {.work = MILLISECOND}, 4, 250},
+               {SPAWN, {.work = MILLISECOND}, 4, 150}},
+     .role_count = 4, .hogs_per_proc = 16},
     {"mix", "hogs of all kinds and rhythms together, drawn from the seed", .is_mix = true, .hogs_per_proc = 16},
 };
 
@@ -51,6 +57,7 @@ static void deal_roles(const struct scenario *scenario, struct hog *hogs, int co
         for (int end = MIN(i + MAX(role->count, 1), count); i < end; i++) {
             hogs[i].kind = role->kind;
             hogs[i].rhythm = role->rhythm;
+            hogs[i].tenant = role->weight ? next : 0;
         }
     }
 }
