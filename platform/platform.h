@@ -228,6 +228,9 @@ void os_thread_name(const char *name);
 /* Asks the kernel to run this thread as soon as it wakes. Threads that it started would inherit this. */
 void os_thread_make_prompt(void);
 
+/* Whether a process that this thread started has yet to be waited for. */
+bool os_thread_has_children(void);
+
 /* Gives this thread a table of fds of its own, in which only these are open. Where the kernel cannot, does nothing. */
 void os_thread_keep_only_fds(const int *fds, size_t count);
 
@@ -301,7 +304,8 @@ void os_cpu_timer_delete(int timer);
 /* A timer that sends SIGURG to this thread every `period`, whatever it is doing. */
 int os_sigurg_ticker_create(int64_t period);
 
-/* Gives the signal its default action and takes it. In a handler that blocks it, that comes at the handler's return. */
+/* Gives the signal its default action and takes it. In a handler that blocks it, that comes at the handler's return.
+ * As PID 1, the process exits with 128 plus the signal's number instead. */
 void os_signal_die(int signal);
 
 /* Whether a SIGURG came from the calls above. One from os_sigurg_send loses its mark at RLIMIT_SIGPENDING, so the

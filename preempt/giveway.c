@@ -147,7 +147,7 @@ void preempt_regain_p(struct task *task)
     give_way(task, BY_LOSS, true);
 }
 
-void trampoline(void *frame)
+SIGNAL_ENTRY void trampoline(void *frame)
 {
     struct task *task = task_current();
     uint32_t saved_errno = cpu_tls_load32(sched.errno_offset);

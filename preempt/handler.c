@@ -53,7 +53,7 @@ static bool can_stop(struct task *task, struct m *m, void *context)
     return !is_system_code(frame_pc(context)) || atomic_exchange(&m->put_off, true);
 }
 
-static void on_sigurg(int signal, siginfo_t *info, void *context)
+static SIGNAL_ENTRY void on_sigurg(int signal, siginfo_t *info, void *context)
 {
     struct task *task = task_current();
     struct m *m = task ? task->m : NULL;

@@ -35,6 +35,12 @@ void refuse_system_call(int number, int argument, uint32_t value, int error)
     test_skip("seccomp filters");
 }
 
+void forbid_system_call(int number)
+{
+    if (filter_system_call(number, ANY_ARGUMENTS, 0, SECCOMP_RET_KILL_PROCESS, SECCOMP_FILTER_FLAG_TSYNC) != 0)
+        test_skip("seccomp filters");
+}
+
 static call_answer *answer;
 static atomic_int listener;
 

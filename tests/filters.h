@@ -13,6 +13,9 @@ enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102, WRITE_WITHOUT_SIG
 #define ANY_ARGUMENTS (-1)
 void refuse_system_call(int number, int argument, uint32_t value, int error);
 
+/* From now on the system call kills the process. */
+void forbid_system_call(int number);
+
 typedef struct seccomp_notif_resp call_answer(const struct seccomp_data *call);
 
 /* The answer that lets the kernel make the call. */

@@ -67,7 +67,7 @@ static void die(int signal)
     os_signal_die(signal);
 }
 
-static void on_crash(int signal, siginfo_t *info, void *context)
+static SIGNAL_ENTRY void on_crash(int signal, siginfo_t *info, void *context)
 {
     static atomic_int handled_faults;
     int saved_errno = errno;
@@ -90,7 +90,7 @@ static void on_crash(int signal, siginfo_t *info, void *context)
         die(signal);
 }
 
-static void on_sigquit(int signal, siginfo_t *info, void *context)
+static SIGNAL_ENTRY void on_sigquit(int signal, siginfo_t *info, void *context)
 {
     (void)info;
     /* A handler that the program installed later may pass the signal on to this one; then the program lives. */

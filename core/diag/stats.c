@@ -2,7 +2,6 @@
 #include "core/sched/enter.h"
 #include "core/sched/maxprocs.h"
 #include "core/sched/task_life.h"
-#include "platform/cgroup.h"
 
 _Static_assert(sizeof(cede_stats) == 1024, "a new field comes out of the reserved room");
 
@@ -10,7 +9,7 @@ void cede_read_stats(cede_stats *out)
 {
     if (!out) report_fatal("cede_read_stats: the pointer is null");
     runtime_configure();
-    struct cgroup_cpu cgroup = cgroup_read_cpu("");
+    struct cgroup_cpu cgroup = maxprocs_read_cgroup();
     *out = (cede_stats){.cpu_limit = cgroup.limit,
                         .throttled_periods = cgroup.throttled_periods,
                         .throttled_ns = cgroup.throttled_ns,

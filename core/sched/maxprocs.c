@@ -2,7 +2,6 @@
 #include "core/base/settings.h"
 #include "core/sched/enter.h"
 #include "core/sched/tracing.h"
-#include "platform/cgroup.h"
 
 #define FOLLOW_PERIOD CEDE_SEC
 
@@ -19,10 +18,19 @@ static bool is_users_choice(void)
     return load_relaxed(procs_source) >= CEDE_PROCS_FROM_ENVIRONMENT;
 }
 
+struct cgroup_cpu maxprocs_read_cgroup(void)
+{
+    static _Atomic double last_limit;
+    struct cgroup_cpu cpu = cgroup_read_cpu("");
+    if (cpu.is_known) store_relaxed(last_limit, cpu.limit);
+    cpu.limit = load_relaxed(last_limit);
+    return cpu;
+}
+
 static void follow_container(void)
 {
     int cpus = (int)min64(os_cpu_count(), CEDE_MAX_PROCS), count = cpus;
-    double limit = settings.container_procs ? cgroup_read_cpu("").limit : 0;
+    double limit = settings.container_procs ? maxprocs_read_cgroup().limit : 0;
     /* At least two: a limit is on time, not on how many threads run at once. */
     if (limit > 0 && limit < cpus) count = (int)min64(cpus, max64(2, (int)limit + (limit > (int)limit)));
     if (TRACING) trace_prepare(count);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/base.h"
+#include "platform/cgroup.h"
 
 void maxprocs_init(void);
 
@@ -10,3 +11,6 @@ void maxprocs_follow(int64_t now);
 
 /* A CEDE_PROCS_FROM_ value. */
 int maxprocs_source(void);
+
+/* Where the cgroup can no longer be found, as after a chroot, it has the last limit that was known. */
+struct cgroup_cpu maxprocs_read_cgroup(void);

@@ -64,5 +64,7 @@ void *m_main(void *arg)
     m_set_state(m, M_UNUSED);
     if (p) p_dispatch(p, now);
     sched_unlock();
+    /* The kernel sends a child its PR_SET_PDEATHSIG signal when the thread that started it ends. */
+    while (os_thread_has_children()) thread_pause(CEDE_SEC);
     return NULL;
 }

@@ -13,6 +13,8 @@
  * as the outermost frame. */
 #define CPU_HAS_QUICK_BACKTRACE 0
 
+#define SIGNAL_ENTRY
+
 static inline void cpu_relax(void)
 {
     __asm__ volatile("isb" : : : "memory"); /* `yield` takes no time on most cores */

@@ -264,6 +264,7 @@ struct cgroup_cpu cgroup_read_cpu(const char *root)
     reader_open(&mounts, path, "/proc/self/mountinfo");
     const struct version *version = find_own_cgroup(&cgroups, path);
     if (version) tighten_from_mounts(&mounts, root, version, path, &cpu);
+    cpu.is_known = cgroups.fd >= 0 && mounts.fd >= 0;
     reader_close(&cgroups);
     reader_close(&mounts);
     errno = saved_errno;

@@ -142,7 +142,9 @@ int os_sigurg_ticker_create(int64_t period)
 void os_signal_die(int signal)
 {
     sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    SYSCALL(SYS_tgkill, SYSCALL(SYS_getpid), os_thread_id(), signal);
+    long process = SYSCALL(SYS_getpid);
+    if (process == 1) SYSCALL(SYS_exit_group, 128 + signal); /* which the kernel shields from default actions */
+    SYSCALL(SYS_tgkill, process, os_thread_id(), signal);
 }
 
 void os_cpu_timer_arm(int timer)

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "platform/linux/syscall.h"
@@ -46,10 +47,17 @@ void os_thread_make_prompt(void)
         uint32_t priority;
         uint64_t runtime, deadline, period;
     } attributes = {0};
+    if (SYSCALL(SYS_prctl, PR_GET_SECCOMP) > 0) return; /* the filter may kill for these calls, as systemd's can */
     if (SYSCALL(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER)
         return;
     attributes.runtime = 100000; /* the shortest slice there is; a thread with a shorter one preempts on waking */
     SYSCALL(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+bool os_thread_has_children(void)
+{
+    siginfo_t info;
+    return SYSCALL(SYS_waitid, P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD | __WALL, NULL) == 0;
 }
 
 void os_thread_keep_only_fds(const int *fds, size_t count)

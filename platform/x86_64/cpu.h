@@ -8,6 +8,9 @@
 #define CPU_HAS_QUICK_BACKTRACE 1
 #define CPU_UNWINDER_CHECKS_READS 1
 
+/* For a function that is entered through a signal frame. qemu-user 7.2 puts those 8 bytes off the usual alignment. */
+#define SIGNAL_ENTRY __attribute__((force_align_arg_pointer))
+
 static inline void cpu_relax(void)
 {
     __builtin_ia32_pause();

@@ -168,6 +168,7 @@ static int allocate_and_print(void *unused)
 {
     static FILE *file;
     static void *volatile block;
+    int own_steps = test_emulator() ? 10000 : 300; /* there the calls above take far longer */
     if (!file) file = fopen("/dev/null", "w");
     for (arrived = 1; arrived;) {
         cede_shield_begin();
@@ -176,7 +177,7 @@ static int allocate_and_print(void *unused)
         cede_shield_end();
         (void)fprintf(file, "%p %f\n", block, 0.5);
         free(strdup("too short to leak much"));
-        for (volatile int i = 0; i < 300; i++) continue;
+        for (volatile int i = 0; i < own_steps; i++) continue;
     }
     return unused != NULL;
 }

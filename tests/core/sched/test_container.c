@@ -1,6 +1,7 @@
 /* The number of Ps follows the CPU affinity and the cgroup's limit while the process runs. */
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -180,6 +181,52 @@ TEST(the_count_follows_the_limit_down_and_up, .procs = -1)
     await_procs(8, CEDE_PROCS_FROM_AFFINITY);
     assert_true(read_stats().cpu_limit == 0);
     spinners_stop(spinners);
+}
+
+TEST(the_last_limit_holds_after_a_chroot, .procs = -1)
+{
+    test_not_under(ASAN | TSAN, "a sanitizer that can do without /proc");
+    pretend_to_be_in_a_cgroup();
+    pretend_to_have_cpus(8);
+    replace_text("/tmp/pod/app/cpu.max", "300000 100000\n");
+    struct spinners *spinners = spinners_start(1);
+    assert_procs(3, CEDE_PROCS_FROM_CGROUP);
+    assert_int_equal(chroot("/tmp/pod"), 0);
+    pretended_cpus = 2; /* which shows that it has looked again */
+    await_procs(2, CEDE_PROCS_FROM_AFFINITY);
+    pretended_cpus = 8;
+    await_procs(3, CEDE_PROCS_FROM_CGROUP);
+    assert_true(read_stats().cpu_limit == 3);
+    spinners_stop(spinners);
+}
+
+TEST(it_runs_under_a_filter_that_kills_for_changes_of_scheduling, .procs = 1, .also_movable = true)
+{
+    forbid_system_call(SYS_sched_setattr);
+    forbid_system_call(SYS_sched_setaffinity);
+    forbid_system_call(SYS_sched_setscheduler);
+    forbid_system_call(SYS_setpriority);
+    struct spinners *spinners = spinners_start(2);
+    EVENTUALLY(read_stats().preemptions >= 4);
+    spinners_stop(spinners);
+}
+
+static void quit_as_pid_1(void *unused)
+{
+    (void)unused;
+    assert_int_equal(getpid(), 1);
+    spinners_start(1);
+    (void)raise(SIGQUIT);
+}
+
+TEST(sigquit_dumps_and_ends_pid_1, .procs = 1)
+{
+    if (unshare(CLONE_NEWPID) != 0 && unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0) test_skip("PID namespaces");
+    test_needs_native("a PID namespace in which threads can be made");
+    struct child child = child_call(quit_as_pid_1, NULL, (struct child_options){0});
+    assert_exited(&child, 128 + SIGQUIT);
+    assert_contains(child.err, "cede: SIGQUIT; every task");
+    _exit(0); /* a leak checker could start no process in the ended namespace */
 }
 
 TEST(containermaxprocs_0_follows_only_the_affinity, .procs = -1, .env = "CEDE_DEBUG=containermaxprocs=0")

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -212,6 +213,39 @@ TEST(the_main_thread_exits_while_tasks_spin_and_print, .also_movable = true, .en
 TEST(a_task_exits_while_others_spin_and_print, .also_movable = true, .env = SHORT_SLICE)
 {
     expect_orderly_exit(exit_from_task);
+}
+
+/* ---- Children that die with their parent ---- */
+
+static void fork_a_dependant(void *pid)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    if ((*(pid_t *)pid = fork()) == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        close(ends[1]);
+        for (;;) pause();
+    }
+    close(ends[1]);
+    assert_int_equal(read(ends[0], &(char){0}, 1), 0);
+    cede_lock_thread(); /* so that the thread has to end */
+}
+
+TEST(a_child_with_a_death_signal_outlives_the_thread_that_started_it, .procs = 1)
+{
+    pid_t children[8];
+    cede_wg tasks = {0};
+    for (size_t i = 0; i < COUNT_OF(children); i++, join_tasks(&tasks))
+        start_task(&tasks, fork_a_dependant, &children[i]);
+    cede_sleep(300 * CEDE_MS);
+    int64_t threads = status_field("Threads");
+    for (size_t i = 0; i < COUNT_OF(children); i++) {
+        int status;
+        assert_int_equal(kill(children[i], SIGTERM), 0);
+        assert_int_equal(waitpid(children[i], &status, 0), children[i]);
+        assert_int_equal(status, SIGTERM);
+    }
+    EVENTUALLY(status_field("Threads") <= threads - (int64_t)COUNT_OF(children));
 }
 
 /* ---- Stopping and continuing ---- */
