@@ -80,7 +80,7 @@ static bool change_terms(struct cpu_group *group, int64_t weight, int64_t limit)
         *spare = (struct share){.group = group->index};
     }
     sched_lock();
-    if (!group->share_memory) {
+    if (spare && !group->share_memory) {
         group->share_memory = spare;
         spare = NULL;
     }
