@@ -81,15 +81,21 @@ static bool signal_now(struct m *m)
     return sent;
 }
 
-enum signal_step request_signal_step(struct m *m, uint64_t schedtick, int64_t cpu_time)
+enum signal_step request_signal_step(struct m *m, uint64_t schedtick, int64_t cpu_time, int64_t now)
 {
     ASSERT_SCHED_LOCKED();
+    int64_t computed = cpu_time - m->last_look.cpu_time, elapsed = now - m->last_look.at;
+    m->last_look.cpu_time = cpu_time;
+    m->last_look.at = now;
     if (m->signalled_schedtick == schedtick) {
+        /* A thread that keeps calling sched_yield on a busy CPU runs only between ticks, for moments that never add up.
+         */
+        if (computed > 0) m->ran_since_signal += max64(computed, min64(elapsed, CEDE_MS));
         int64_t allowed = (2 + load_relaxed(m->put_off)) * sched.shares.settings.tick;
-        return cpu_time - m->signalled_at_cpu_time > allowed ? SIGNAL_HAS_FAILED : SIGNAL_WAIT;
+        return m->ran_since_signal > allowed ? SIGNAL_HAS_FAILED : SIGNAL_WAIT;
     }
     m->signalled_schedtick = schedtick;
-    m->signalled_at_cpu_time = cpu_time;
+    m->ran_since_signal = 0;
     store_relaxed(m->put_off, false);
     return SIGNAL_SEND;
 }

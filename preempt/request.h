@@ -16,7 +16,7 @@ enum signal_step { SIGNAL_SEND, SIGNAL_WAIT, SIGNAL_HAS_FAILED };
 
 /* Under the scheduler's lock: what to do next about a run that has been asked to end. It goes by the thread's own
  * clock, so that a thread which the kernel is not running is not blamed. */
-enum signal_step request_signal_step(struct m *m, uint64_t schedtick, int64_t cpu_time);
+enum signal_step request_signal_step(struct m *m, uint64_t schedtick, int64_t cpu_time, int64_t now);
 
 /* Sends SIGURG in the quickest way that is safe. The caller holds no lock. */
 void request_signal(struct m *m);

@@ -81,7 +81,7 @@ static void end_run(struct p *p, const struct sample *sample)
     if (load_relaxed(m->schedtick) != p->run_schedtick) return;
     request_give_way(m, p->run_schedtick, false);
     if (!settings.async_preempt) return;
-    enum signal_step step = request_signal_step(m, p->run_schedtick, sample->cpu_time);
+    enum signal_step step = request_signal_step(m, p->run_schedtick, sample->cpu_time, sample->at);
     if (step == SIGNAL_HAS_FAILED) retake_as_backstop(p);
     if (step != SIGNAL_SEND) return;
     sched_unlock();

@@ -56,7 +56,10 @@ struct m {
     atomic_bool is_waking;
     _Atomic uint64_t blocking_calls;
     uint64_t signalled_schedtick;
-    int64_t signalled_at_cpu_time;
+    int64_t ran_since_signal;
+    struct {
+        int64_t at, cpu_time;
+    } last_look;
     int64_t not_on_futex_at; /* its CPU time when sysmon last found that */
     struct lock cpu_timer_lock;
     atomic_int cpu_timer; /* negative while it has none */

@@ -73,21 +73,18 @@ static void set_terms(struct cpu_group *group, uint32_t weight, int64_t limit)
 /* A negative term is left as it is. */
 static bool change_terms(struct cpu_group *group, int64_t weight, int64_t limit)
 {
-    struct share *spare = NULL;
-    if (!load_racy(group->share_memory)) {
+    struct share *share = load_racy(group->share_memory), *spare = NULL;
+    if (!share) {
         if (weight <= 0 && limit <= 0) return true;
-        if (!(spare = block_alloc(sizeof *spare))) return false;
+        if (!(share = spare = block_alloc(sizeof *spare))) return false;
         *spare = (struct share){.group = group->index};
     }
     sched_lock();
-    if (spare && !group->share_memory) {
-        group->share_memory = spare;
-        spare = NULL;
-    }
-    struct share *share = group->share_memory;
+    if (group->share_memory) share = group->share_memory; /* another caller may have come first */
+    group->share_memory = share;
     set_terms(group, weight < 0 ? share->weight : (uint32_t)weight, limit < 0 ? share->limit : limit);
     sched_unlock();
-    if (spare) block_free(spare, sizeof *spare);
+    if (spare && spare != share) block_free(spare, sizeof *spare);
     return true;
 }
 

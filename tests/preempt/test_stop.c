@@ -80,7 +80,7 @@ TEST(a_spent_budget_stops_loops_that_are_queued_too)
 #define LOOP_AROUND(name, statement)                                                                                   \
     static int loop_around_##name(void *unused)                                                                        \
     {                                                                                                                  \
-        for (arrived = 1; arrived;) statement;                                                                         \
+        for (arrived = 1; arrived;) (void)(statement);                                                                 \
         return unused != NULL;                                                                                         \
     }
 

@@ -32,9 +32,8 @@ static int64_t scale_between(int64_t least, int64_t most)
 /* Every workload without weights or limits is held to the bounded wait as well. */
 static void for_each_seed(uint64_t seeds, int procs_max, void (*workload)(void))
 {
-    const char *only = getenv("SIM_SEED");
-
-    if (getenv("SIM_TIMES")) seeds *= strtoull(getenv("SIM_TIMES"), NULL, 10);
+    const char *only = getenv("SIM_SEED"), *times = getenv("SIM_TIMES");
+    if (times) seeds *= strtoull(times, NULL, 10);
     if (test_emulator()) seeds = seeds / 20 + 1;
     for (seed = only ? strtoull(only, NULL, 10) : 1; seeds--; seed++) {
         randomness = seed;
