@@ -11,9 +11,18 @@
 #include "core/stack/pack.h"
 
 #define GUARD_RETRY CEDE_MS
+#define SHORTEST_SLICE (3 * CEDE_US)
 
 /* After each tick this many runs are timed one by one. If more follow, the next tick samples them. */
 enum { TIMED_SWITCHES = 32 };
+
+/* A P that came for each task as a plain thread submits it would fight that thread for the lock. */
+static int64_t let_tasks_gather(struct p *p, int64_t now)
+{
+    if (p->slice.lane != LANE_FRESH || shares_are_used(&sched.shares)) return now;
+    for (; now - p->run.began < SHORTEST_SLICE; now = os_now()) cpu_relax();
+    return now;
+}
 
 /* Null if the run queue is empty, or the M has lost its P. */
 static struct task *find_queued(struct m *m)
@@ -31,6 +40,7 @@ static struct task *find_queued(struct m *m)
     bool must_end = (load_relaxed(p->attention) & ATTENTION_END_SLICE) || !p->slice.lane;
     struct task *task = must_end ? NULL : runq_pop(&p->runq, NULL);
     if (!task && (must_end || load_relaxed(sched.waiting) || p->slice.lane != LANE_FRESH)) {
+        if (!runq_length(&p->runq)) now = let_tasks_gather(p, now);
         sched_lock();
         p_next_slice(p, now);
         sched_unlock();

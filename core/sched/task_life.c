@@ -8,13 +8,13 @@ static struct {
 
 static atomic_int names_being_copied;
 
-struct task *task_new_on_plain_thread(struct task_spec spec)
+struct task *task_new_on_plain_thread(const struct task_spec *spec, struct task_traits traits)
 {
     lock_acquire(&plain.lock, RANK_PLAIN_TASKS);
-    struct task *task = task_new(&plain.cache, spec);
+    struct task *task = task_new(&plain.cache, spec, traits);
     if (task) add_relaxed(plain.started, 1);
     lock_release(&plain.lock);
-    if (task) cpu_group_hold(cpu_group_at(spec.traits.group), 1);
+    if (task) cpu_group_hold(cpu_group_at(traits.group), 1);
     return task;
 }
 

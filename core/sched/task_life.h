@@ -10,29 +10,28 @@ struct task_spec {
     void *arg;
     cede_wg *wg;
     char *name;
-    struct task_traits traits;
 };
 
-/* Null when out of memory. */
-ALWAYS_INLINE struct task *task_new(struct task_cache *cache, struct task_spec spec)
+/* Null when out of memory. The traits go apart from the rest, so that the compiler keeps them in a register. */
+ALWAYS_INLINE struct task *task_new(struct task_cache *cache, const struct task_spec *spec, struct task_traits traits)
 {
     struct task *task = task_alloc(cache);
     if (UNLIKELY(!task)) return NULL;
-    task->fn = spec.fn;
-    task->arg = spec.arg;
-    task->wg = spec.wg;
-    task->name = spec.name;
+    task->fn = spec->fn;
+    task->arg = spec->arg;
+    task->wg = spec->wg;
+    task->name = spec->name;
     store_relaxed(task->off_depth, 0);
     store_relaxed(task->blocking_depth, 0);
     store_relaxed(task->inside, true);
     store_relaxed(task->grade, GRADE_NEW);
-    task->traits = spec.traits;
+    task->traits = traits;
     order_release(task);
     return task;
 }
 
 /* The same for a plain thread, which must then pass the task to ready_submit. */
-struct task *task_new_on_plain_thread(struct task_spec spec);
+struct task *task_new_on_plain_thread(const struct task_spec *spec, struct task_traits traits);
 
 /* How many have been made so. */
 uint64_t tasks_started_by_plain_threads(void);

@@ -12,55 +12,58 @@
 
 /* ---- Starting ---- */
 
-static int start_from_thread(struct task_spec spec)
+static int start_from_thread(const struct task_spec *spec, struct task_traits traits)
 {
     if (!load_racy(fiber_entry)) fiber_entry = task_fiber_main;
-    struct task *task = task_new_on_plain_thread(spec);
+    struct task *task = task_new_on_plain_thread(spec, traits);
     if (!task) return -ENOMEM;
-    if (spec.wg) atomic_fetch_add(wg_state(spec.wg), WG_ONE);
+    if (spec->wg) atomic_fetch_add(wg_state(spec->wg), WG_ONE);
     struct task_list alone = list_of(task);
     ready_submit(&alone, load_relaxed(coarse_now));
     return 0;
 }
 
-ALWAYS_INLINE int start_from_task(struct task *self, struct task_spec spec)
+ALWAYS_INLINE int start_from_task(struct task *self, const struct task_spec *spec, struct task_traits traits)
 {
     struct p *p = task_p(self);
-    if (LIKELY(!spec.traits.in_group)) spec.traits.group = self->traits.group;
-    struct task *task = task_new(&p->tasks, spec);
+    if (LIKELY(!traits.in_group)) traits.group = self->traits.group;
+    struct task *task = task_new(&p->tasks, spec, traits);
     if (LIKELY(task)) {
-        if (spec.wg) atomic_fetch_add(wg_state(spec.wg), WG_ONE);
-        wg_keep_in_place(spec.wg, self);
+        if (spec->wg) atomic_fetch_add(wg_state(spec->wg), WG_ONE);
+        wg_keep_in_place(spec->wg, self);
         task_spawn(p, self, task);
     }
     runtime_leave(self);
     return task ? 0 : -ENOMEM;
 }
 
-static NOINLINE int start_with_inheritance(struct task *self, struct task_spec spec)
+/* It takes the fields one by one, or the usual start would have to put them in memory too. */
+static NOINLINE int start_with_inheritance(struct task *self, cede_fn *fn, void *arg, cede_wg *wg, char *name,
+                                           struct task_traits traits)
 {
+    struct task_spec spec = {fn, arg, wg, name};
     int error = self ? 0 : runtime_start();
     if (error) return error;
     signal_mask mask = task_signal_mask(self);
     runtime_leave(self);
     error = inheritance_attach(&spec, mask);
-    if (!error) error = self ? start_from_task(runtime_enter(false), spec) : start_from_thread(spec);
+    if (!error) error = self ? start_from_task(runtime_enter(false), &spec, traits) : start_from_thread(&spec, traits);
     if (error) inheritance_discard(&spec);
     return error;
 }
 
-ALWAYS_INLINE int start(struct task_spec spec)
+ALWAYS_INLINE int start(cede_fn *fn, void *arg, cede_wg *wg, char *name, struct task_traits traits)
 {
     struct task *self = runtime_enter(false);
-    if (UNLIKELY(!self || self->fiber->carries)) return start_with_inheritance(self, spec);
-    return start_from_task(self, spec);
+    if (UNLIKELY(!self || self->fiber->carries)) return start_with_inheritance(self, fn, arg, wg, name, traits);
+    return start_from_task(self, &(struct task_spec){fn, arg, wg, name}, traits);
 }
 
 static int start_plain(cede_wg *wg, cede_fn *fn, void *arg)
 {
     if (UNLIKELY(!fn)) return -EINVAL;
     if (UNLIKELY(!task_current())) runtime_configure();
-    return start((struct task_spec){.fn = fn, .arg = arg, .wg = wg, .traits.stack_class = stack_default_class});
+    return start(fn, arg, wg, NULL, (struct task_traits){.stack_class = stack_default_class});
 }
 
 int task_start(cede_wg *wg, cede_group *group, cede_fn *fn, void *arg, const cede_opts *opts)
@@ -69,16 +72,19 @@ int task_start(cede_wg *wg, cede_group *group, cede_fn *fn, void *arg, const ced
     if (!opts) opts = &defaults;
     if (!fn || opts->stack_size > STACK_SIZE_MAX) return -EINVAL;
     runtime_configure();
-    struct task_spec spec = {fn, arg, wg,
-                             .traits = {.movable = opts->movable && !sanitizers, .in_group = group != NULL}};
-    spec.traits.has_gate = spec.traits.movable;
-    if (group) spec.traits.group = group->cpu->index;
-    spec.traits.stack_class = opts->stack_size ? stack_class_of(opts->stack_size) : stack_default_class;
-    if (opts->packable && !sanitizers) spec.traits.stack_class += STACK_PACKABLE;
-    if (opts->name) KEEPING_ERRNO(spec.name = strdup(opts->name));
-    if (opts->name && !spec.name) return -ENOMEM;
-    int error = start(spec);
-    if (error) KEEPING_ERRNO(free(spec.name));
+    unsigned stack_class = opts->stack_size ? stack_class_of(opts->stack_size) : stack_default_class;
+    if (opts->packable && !sanitizers) stack_class += STACK_PACKABLE;
+    char *name = NULL;
+    if (opts->name) KEEPING_ERRNO(name = strdup(opts->name));
+    if (opts->name && !name) return -ENOMEM;
+    bool movable = opts->movable && !sanitizers;
+    int error = start(fn, arg, wg, name,
+                      (struct task_traits){.stack_class = stack_class,
+                                           .movable = movable,
+                                           .has_gate = movable,
+                                           .in_group = group != NULL,
+                                           .group = group ? group->cpu->index : 0});
+    if (error) KEEPING_ERRNO(free(name));
     return error;
 }
 
