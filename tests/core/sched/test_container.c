@@ -215,6 +215,7 @@ static void quit_as_pid_1(void *unused)
 {
     (void)unused;
     assert_int_equal(getpid(), 1);
+    (void)signal(SIGQUIT, SIG_DFL); /* a shell ignores it for a job in the background */
     spinners_start(1);
     (void)raise(SIGQUIT);
 }
