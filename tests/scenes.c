@@ -76,9 +76,9 @@ static int spin_in_group(void *unused)
 
 void start_throttled_group(void)
 {
-    cede_group *group = NEW_GROUP(.name = HOSTILE_NAME, .weight = 7, .cpu_limit = 0.25);
+    cede_group *group = NEW_GROUP(.name = HOSTILE_NAME, .weight = 7, .cpu_limit = 0.002);
     start_in(group, 1, spin_in_group, NULL);
-    await_cpu_time(group, 60 * CEDE_MS);
+    EVENTUALLY(cede_group_cpu_time(group) >= CEDE_MS);
     EVENTUALLY(read_stats().queued_global == 1);
     cede_sleep(2 * CEDE_MS);
 }

@@ -35,10 +35,10 @@ void spin_in_section(void *unused);
 void yield_for_ever(void *unused);
 void park_for_ever(void *unused);
 
-/* Leaves group 1, with the hostile name, weight 7 and a limit of a quarter, once it has run and been throttled. */
+/* Leaves group 1, with the hostile name, weight 7 and a limit of 0.002, once it has run and been throttled. */
 void start_throttled_group(void);
 
-#define THROTTLED_GROUP "\": weight 7, limit 0.250 CPUs, CPU time [1-9][0-9.]* ms, throttled for [1-9][0-9.]* ms$"
+#define THROTTLED_GROUP "\": weight 7, limit 0.002 CPUs, CPU time [1-9][0-9.]* ms, throttled for [1-9][0-9.]* ms$"
 
 void arrive(void);
 

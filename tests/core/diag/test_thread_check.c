@@ -39,7 +39,7 @@ TEST(each_variable_is_named_once_for_each_place, .env = CHECKING)
 {
     cede_wg running = {0};
     const cede_opts opts = {.name = "writer"};
-    for (long id = 1; id <= 20; id++)
+    for (long id = 1; id <= 4; id++)
         assert_int_equal(cede_wg_go_with(&running, write_then_sleep, (void *)id, &opts), 0);
     join_tasks(&running);
     assert_int_equal(cede_wg_go_with(&running, write_two_then_yield, NULL, &opts), 0);

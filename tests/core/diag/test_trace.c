@@ -78,7 +78,7 @@ TEST(a_trace_has_a_counter_for_each_group, .procs = 1)
     const char *summary = trace_of(throttled_scene, NULL, &child);
     assert_exited(&child, 0);
     assert_contains(summary, "group " HOSTILE_NAME_SHOWN ": weight 7, ");
-    assert_matches(summary, "CPU time .us. [0-9]{5,}[0-9.]*, throttled .us. [0-9]{4,}");
+    assert_matches(summary, "CPU time .us. [0-9]{4,}[0-9.]*, throttled .us. [0-9]{4,}");
 }
 
 TEST(a_trace_has_turns_their_ends_wake_ups_and_hand_offs, .procs = 1, .also_movable = true)

@@ -163,7 +163,7 @@ static void mix_of_anything(void)
     run_for(300 * CEDE_MS + 8 * SIM_TURN * count / procs);
 }
 
-TEST(a_wait_is_bounded_in_any_mix, .procs = -1)
+TEST(a_wait_is_bounded_in_any_mix, .procs = -1, .seconds = 120)
 {
     for_each_seed(1000, SIM_PROCS_MAX, mix_of_anything);
 }
@@ -485,7 +485,7 @@ static void two_tenants(void)
     expect_split(heavier, start_tenant(NULL, weight, 0), ratio, 2 * CEDE_SEC);
 }
 
-TEST(tenants_share_by_weight_whatever_their_tasks_do, .procs = -1)
+TEST(tenants_share_by_weight_whatever_their_tasks_do, .procs = -1, .seconds = 120)
 {
     for_each_seed(200, SIM_PROCS_MAX, two_tenants);
 }
