@@ -57,9 +57,12 @@ struct wait {
     bool has_rivals;       /* more than one party may claim it */
     uint8_t sample_weight; /* nonzero if ready_at is set */
     const void *object;    /* what it waits on, for reports; an fd is its number */
-    int64_t since, deadline, ready_at;
+    int64_t since, deadline;
+    union {
+        int64_t ready_at;          /* for a task */
+        struct wait *next_to_wake; /* for a waiter that sleeps on its own thread */
+    };
     struct waiter *winner; /* through which it was claimed, if any */
-    struct wait *next_to_wake;
     struct waiter for_cancellation;
 };
 
