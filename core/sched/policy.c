@@ -285,7 +285,8 @@ static struct task *take_urgent(struct policy *policy, struct slice *slice, stru
     bool are_few = list_count(new) < BURST && !is_crowded(policy);
     list_move(&q->tasks, new, are_few ? q->light.head != NULL : SIZE_MAX);
     list_move_all(&q->light, new);
-    if (!policy->queues[QUEUE_RESUMING].head && !most_owed(policy)) take_ready(policy, slice, q);
+    /* Light tasks alternate with the rest, and a task that has yielded must stay behind them all. */
+    if (!q->light.head && !policy->queues[QUEUE_RESUMING].head && !most_owed(policy)) take_ready(policy, slice, q);
     return NULL;
 }
 

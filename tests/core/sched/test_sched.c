@@ -292,3 +292,20 @@ TEST(one_thread_is_enough_for_tasks_that_end, .also_movable = true, .env = "CEDE
     assert_int_equal(ran, 6);
     assert_in_range(status_field("Threads"), 1, THREADS_BESIDE_MS + 1);
 }
+
+static void count_own_run(void *count)
+{
+    ++*(int *)count;
+}
+
+TEST(a_yield_goes_behind_new_tasks_when_the_slice_ends_too, .procs = 1, .in_task = true, .env = "CEDE_SLICE=1h")
+{
+    for (int round = 0, count = 0; round < 10; round++, count = 0) {
+        cede_preempt_off();
+        for (int i = 0; i < 3; i++) assert_int_equal(cede_go(count_own_run, &count), 0);
+        for (int64_t until = cede_after(13 * CEDE_MS); cede_now() < until;) continue;
+        cede_preempt_on();
+        cede_yield();
+        assert_int_equal(count, 3);
+    }
+}

@@ -87,10 +87,18 @@ static int start_chain(void *unused)
     return cede_go(start_successor, unused);
 }
 
+static int loop_in_group_until_stopped(void *unused)
+{
+    loop_until_stopped(unused);
+    return 0;
+}
+
+/* The loops end by themselves, since this task gets next to no CPU beside them. */
 static int nest_a_heavier_group(void *unused)
 {
     cede_shield_begin();
-    cede_group *inner = tenant_with_loops(CEDE_WEIGHT_MAX, 2);
+    cede_group *inner = NEW_GROUP(.weight = CEDE_WEIGHT_MAX);
+    start_in(inner, 1, loop_in_group_until_stopped, NULL);
     cede_shield_end();
     cede_sleep(PATIENCE);
     cede_group_free(inner);
