@@ -78,7 +78,8 @@ static bool is_due(struct tick *tick, int64_t time, int64_t now)
 static void end_run(struct p *p, const struct sample *sample)
 {
     struct m *m = sample->m;
-    if (load_relaxed(m->schedtick) != p->run_schedtick) return;
+    /* A thread that the kernel has yet to run would give way again without having done anything. */
+    if (load_relaxed(m->schedtick) != p->run_schedtick || load_relaxed(m->is_waking)) return;
     request_give_way(m, p->run_schedtick, false);
     if (!settings.async_preempt) return;
     enum signal_step step = request_signal_step(m, p->run_schedtick, sample->cpu_time, sample->at);

@@ -6,7 +6,7 @@
 /* The test's own thread is no task, so nothing here can borrow a P. */
 static void expect_tight_loops_to_take_turns(void)
 {
-    struct spinners *spinners = spinners_start(4);
+    struct spinners *spinners = spinners_start(cede_maxprocs(0) + 3);
     await_trampoline_entries(10);
     spinners_await_progress(spinners);
     spinners_stop(spinners);

@@ -62,7 +62,7 @@ static void serve(void *ball)
 TEST(readiness_is_noticed_beside_ping_pong_pairs)
 {
     cede_wg players = {0};
-    cede_chan *balls[2];
+    cede_chan *balls[CEDE_MAX_PROCS];
     int pairs = cede_maxprocs(0);
     for (int i = 0; i < pairs; i++) {
         start_task(&players, serve, balls[i] = cede_chan_new(0, 0));
