@@ -88,7 +88,7 @@ static void read_then_never_yield(void *fd)
 static void expect_echoes_after_each_hog_starts(int hogs)
 {
     cede_wg running = {0};
-    struct link triggers[3];
+    struct link triggers[CEDE_MAX_PROCS + 1];
     int fd = start_echo(&running);
     for (int i = 0; i < hogs; i++) {
         triggers[i] = link_open(LINK_PIPE);
