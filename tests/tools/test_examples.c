@@ -223,7 +223,7 @@ TEST(scripts_get_no_files_and_no_bytecode, .procs = -1)
 TEST(scripts_that_fail_leave_the_service_running, .procs = -1)
 {
     assert_answers("return #('x'):rep(20 << 20)", "not enough memory");
-    assert_answers("local t while true do t = {t, ('x'):rep(10000)} end", "not enough memory");
+    assert_answers("local t while true do t = {t, ('x'):rep(1000):rep(1000)} end", "not enough memory");
     assert_answers("return (", "unexpected symbol");
     assert_answers("error({})", "not a string");
     assert_answers("local function f() ('x'):gsub('.', f) end return select(2, xpcall(f, f))", "error handling");
