@@ -232,9 +232,10 @@ TEST(a_limit_alone_gives_a_group_no_weight, .procs = 1)
 TEST(a_group_with_a_tiny_limit_is_canceled_and_freed_promptly, .procs = 2)
 {
     for (int waits_first = 0; waits_first < 2; waits_first++) {
-        cede_group *group = NEW_GROUP(.cpu_limit = 1e-9);
+        cede_group *group = NEW_GROUP(0);
         start_in(group, 20, loop_until_canceled, NULL);
         await_cpu_time(group, 1);
+        assert_int_equal(cede_group_set_cpu_limit(group, 1e-9), 0);
         EVENTUALLY(read_stats().queued_global == 20);
         if (waits_first) cede_group_cancel(group);
         if (waits_first) assert_int_equal(cede_group_wait(group, patient_deadline()), 0);
@@ -279,12 +280,20 @@ struct any_lock {
 };
 
 static atomic_bool is_held;
+static cede_group *slow;
+
+/* By its task, which under that limit might never have begun. */
+static void limit_the_slow_group(void)
+{
+    assert_int_equal(cede_group_set_cpu_limit(slow, 1e-6), 0);
+}
 
 static int hold_and_compute(void *arg)
 {
     struct any_lock *lock = arg;
     lock->lock();
     is_held = true;
+    limit_the_slow_group();
     compute_for(60 * CEDE_MS);
     lock->unlock();
     return loop_until_canceled(NULL);
@@ -301,7 +310,8 @@ static int take_and_release(void *arg)
 /* On its own the holder would need days. */
 static void expect_holder_to_run_for_waiter(struct any_lock lock)
 {
-    cede_group *slow = NEW_GROUP(.cpu_limit = 1e-6), *quick = NEW_GROUP(.weight = 100);
+    slow = NEW_GROUP(.weight = 100);
+    cede_group *quick = NEW_GROUP(.weight = 100);
     cede_group *beside = tenant_with_loops(100, 2);
     start_in(slow, 1, hold_and_compute, &lock);
     EVENTUALLY(is_held);
@@ -340,6 +350,7 @@ INHERITANCE(stream, flockfile(stdin), funlockfile(stdin), test_needs_native(FUTE
 static int spend_the_limit_and_lock(void *unused)
 {
     cede_preempt_off();
+    limit_the_slow_group();
     compute_for(30 * CEDE_MS);
     is_held = true;
     cede_mutex_lock(&task_mutex);
@@ -350,7 +361,8 @@ static int spend_the_limit_and_lock(void *unused)
 
 TEST(a_throttled_waiter_does_not_hold_up_those_behind_it)
 {
-    cede_group *slow = NEW_GROUP(.cpu_limit = 1e-6), *quick = NEW_GROUP(.weight = 100);
+    slow = NEW_GROUP(.weight = 100);
+    cede_group *quick = NEW_GROUP(.weight = 100);
     cede_mutex_lock(&task_mutex);
     start_in(slow, 1, spend_the_limit_and_lock, NULL);
     EVENTUALLY(is_held);
