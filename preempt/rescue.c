@@ -79,7 +79,7 @@ void rescue_futex_holder(const struct futex_wait *futex, struct share *waiters_s
 }
 
 struct mutex_wait {
-    uint32_t stack_key;
+    uint32_t locker, woken; /* stack keys */
     struct share *share;
 };
 
@@ -87,7 +87,9 @@ struct mutex_wait {
 static bool holds_mutex(struct task *task, void *arg)
 {
     struct mutex_wait *wait = arg;
-    return task_has_started(task) && task_has_stack_key(task, wait->stack_key) && task_share(task) != wait->share;
+    return task_has_started(task) &&
+           (task_has_stack_key(task, wait->locker) || task_has_stack_key(task, wait->woken)) &&
+           task_share(task) != wait->share;
 }
 
 int64_t rescue_mutex_holders(int64_t now)
@@ -97,11 +99,13 @@ int64_t rescue_mutex_holders(int64_t now)
     int checks = 0;
     for (struct lock_waiter *waiter = LIST_FIRST(&lock_waiters); waiter; waiter = LIST_NEXT(waiter, link)) {
         if (waiter->next_check <= now && checks++ < MUTEXES_PER_TICK) {
-            /* A mutex that is free waits for the task that was woken to take it. */
+            /* A mutex that is free waits for the task that was woken to take it; or for its last locker, if that was
+             * preempted between the release and the wake. */
             const cede_mutex *mutex = waiter->mutex;
-            struct mutex_wait wait = {load_racy(mutex->state) ? load_racy(mutex->locker) : load_racy(mutex->woken),
+            struct mutex_wait wait = {load_racy(mutex->locker), load_racy(mutex->state) ? 0 : load_racy(mutex->woken),
                                       task_share(waiter->task)};
-            bool found = !share_is_throttled(wait.share) && run_on_behalf(wait.share, holds_mutex, &wait, now);
+            bool found = load_relaxed(waiter->task->state) == TASK_WAITING && !share_is_throttled(wait.share) &&
+                         run_on_behalf(wait.share, holds_mutex, &wait, now);
             waiter->pause = found ? CEDE_MS : min64(waiter->pause + CEDE_MS / 2, MUTEX_PAUSE_MAX);
             waiter->next_check = now + waiter->pause;
         }

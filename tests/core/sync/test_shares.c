@@ -347,6 +347,19 @@ INHERITANCE(pthread_mutex, pthread_mutex_lock(&thread_mutex), pthread_mutex_unlo
             test_needs_native(FUTEX_IN_PROC))
 INHERITANCE(stream, flockfile(stdin), funlockfile(stdin), test_needs_native(FUTEX_IN_PROC))
 
+/* The inline unlock, as if it were preempted for long after its store. */
+static void unlock_slowly(void)
+{
+    __atomic_store_n(&task_mutex.state, 0, __ATOMIC_RELEASE);
+    compute_for(20 * CEDE_MS);
+    cede_internal_mutex_wake(&task_mutex);
+}
+
+TEST(a_holder_that_is_throttled_within_its_unlock_still_wakes_its_waiter)
+{
+    expect_holder_to_run_for_waiter((struct any_lock){lock_cede_mutex, unlock_slowly});
+}
+
 static int spend_the_limit_and_lock(void *unused)
 {
     cede_preempt_off();
