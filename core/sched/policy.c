@@ -286,7 +286,9 @@ static struct task *take_urgent(struct policy *policy, struct slice *slice, stru
     list_move(&q->tasks, new, are_few ? q->light.head != NULL : SIZE_MAX);
     list_move_all(&q->light, new);
     /* Light tasks alternate with the rest, and a task that has yielded must stay behind them all. */
-    if (!q->light.head && !policy->queues[QUEUE_RESUMING].head && !most_owed(policy)) take_ready(policy, slice, q);
+    q->light_ran_last = false;
+    if (list_count(&q->light) <= 1 && !policy->queues[QUEUE_RESUMING].head && !most_owed(policy))
+        take_ready(policy, slice, q);
     return NULL;
 }
 

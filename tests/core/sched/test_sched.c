@@ -302,10 +302,10 @@ TEST(a_yield_goes_behind_new_tasks_when_the_slice_ends_too, .procs = 1, .in_task
 {
     for (int round = 0, count = 0; round < 10; round++, count = 0) {
         cede_preempt_off();
-        for (int i = 0; i < 3; i++) assert_int_equal(cede_go(count_own_run, &count), 0);
+        for (int i = 0; i <= round % 3; i++) assert_int_equal(cede_go(count_own_run, &count), 0);
         for (int64_t until = cede_after(13 * CEDE_MS); cede_now() < until;) continue;
         cede_preempt_on();
         cede_yield();
-        assert_int_equal(count, 3);
+        assert_int_equal(count, round % 3 + 1);
     }
 }
