@@ -32,7 +32,6 @@ void sanitizers_ignore_end(void);
 struct sanitizer_context {
     void *fake_stack; /* ASan's, while it is suspended */
     void *race_state; /* TSan's */
-
     uintptr_t stack_id;
 };
 
@@ -48,6 +47,14 @@ void __tsan_release(void *key) __attribute__((weak));
 // NOLINTEND(bugprone-reserved-identifier)
 
 #define RACES_ARE_CHECKED UNLIKELY(__tsan_acquire)
+
+/* For filling reused memory of the runtime's, which the compiler may do with memset or memcpy. */
+#define UNSEEN_BY_TSAN(...)                                                                                            \
+    do {                                                                                                               \
+        if (RACES_ARE_CHECKED) sanitizers_ignore_begin();                                                              \
+        __VA_ARGS__;                                                                                                   \
+        if (RACES_ARE_CHECKED) sanitizers_ignore_end();                                                                \
+    } while (0)
 
 /* What the caller has done so far happens before whatever follows a later order_acquire of the key. */
 static inline void order_release(void *key)

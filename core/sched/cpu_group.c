@@ -40,7 +40,7 @@ struct cpu_group *cpu_group_new(struct cpu_group *parent, const char *name)
     group->parent = parent;
     group->budget_given = 0;
     store_relaxed(group->cpu_time, 0);
-    name_keep(group->name, name);
+    UNSEEN_BY_TSAN(name_keep(group->name, name));
     store_release(group->references, 1);
     return group;
 }

@@ -77,7 +77,7 @@ static bool change_terms(struct cpu_group *group, int64_t weight, int64_t limit)
     if (!share) {
         if (weight <= 0 && limit <= 0) return true;
         if (!(share = spare = block_alloc(sizeof *spare))) return false;
-        *spare = (struct share){.group = group->index};
+        UNSEEN_BY_TSAN(*spare = (struct share){.group = group->index});
     }
     sched_lock();
     if (group->share_memory) share = group->share_memory; /* another caller may have come first */

@@ -38,11 +38,11 @@ static struct fiber *fiber_new(struct stack stack, uint8_t stack_class)
         stack_give_back(stack_class, stack);
         return NULL;
     }
-    *fiber = (struct fiber){.guarded = stack.guarded,
-                            .stack_class = stack_class,
-                            .base = stack.base,
-                            .top = stack.top,
-                            .chunk = stack.chunk};
+    UNSEEN_BY_TSAN(*fiber = (struct fiber){.guarded = stack.guarded,
+                                           .stack_class = stack_class,
+                                           .base = stack.base,
+                                           .top = stack.top,
+                                           .chunk = stack.chunk});
     store_relaxed(fiber->sp, cpu_context_make(stack.top, fiber_entry, fiber));
     if (sanitizers) sanitizers_add_fiber(fiber);
     return fiber;

@@ -7,9 +7,7 @@
 static void wipe(struct fiber *fiber)
 {
     char *bottom = (char *)(fiber_stack(fiber).begin & -os_page_size());
-    if (RACES_ARE_CHECKED) sanitizers_ignore_begin();
-    os_map_afresh_in_view(bottom, (size_t)(fiber->top - bottom));
-    if (RACES_ARE_CHECKED) sanitizers_ignore_end();
+    UNSEEN_BY_TSAN(os_map_afresh_in_view(bottom, (size_t)(fiber->top - bottom)));
     fiber->arg = fiber->wg = NULL;
     store_relaxed(fiber->sp, cpu_context_make(fiber->top, fiber_entry, fiber));
 }
