@@ -97,7 +97,8 @@ static void offer_surplus_work(struct p *p, int64_t now)
     struct share *share = p->runq.share;
     struct p *other = &procs[hash_bits((uint64_t)now, 16) % (size_t)p_count_wanted()];
     if (other == p) other = &procs[(p->id + 1) % p_count_wanted()];
-    if (share->counted_tasks || p->has_strays || !other->slice.lane || other->runq.share == share) return;
+    if (share->counted_tasks || load_relaxed(p->runq.has_strays) || !other->slice.lane || other->runq.share == share)
+        return;
     if (!claim_is_owed_more(&share->tasks, &other->runq.share->tasks)) return;
     struct task_list surplus = {0};
     runq_lock(&p->runq);
@@ -127,7 +128,7 @@ static void tend(struct p *p, const struct sample *sample, struct tick *tick)
     } else if (load_relaxed(p->m) != sample->m || !p->slice.lane) {
         return;
     } else if (p_is_surplus(p) || share_is_throttled(p->runq.share) ||
-               (p->has_strays && now - p->run.began >= LONG_RUN)) {
+               (load_relaxed(p->runq.has_strays) && now - p->run.began >= LONG_RUN)) {
         end_run(p, sample);
     } else if (is_wanted(p)) {
         offer_surplus_work(p, now);

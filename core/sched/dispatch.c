@@ -60,11 +60,11 @@ static void leave_share(struct p *p, int64_t now)
 {
     struct share *share = p->runq.share;
     share->slices--;
-    if (p->has_strays) share_send_strays_home(share, now);
+    if (load_relaxed(p->runq.has_strays)) share_send_strays_home(share, now);
     share_update(&sched.shares, share, now);
     if (p->also_charged) cpu_group_release(cpu_group_at(p->also_charged->group), 1);
     p->also_charged = NULL;
-    p->has_strays = false;
+    store_relaxed(p->runq.has_strays, false);
 }
 
 void p_end_slice(struct p *p, int64_t now)
@@ -109,7 +109,7 @@ static void note_if_guest(struct p *p, struct task *first, int64_t now)
     if (home == p->runq.share) return;
     cpu_group_hold(cpu_group_at(home->group), 1);
     p->also_charged = home;
-    p->has_strays = true;
+    store_relaxed(p->runq.has_strays, true);
     p->slice.ends_at = now;
 }
 

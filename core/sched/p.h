@@ -63,7 +63,6 @@ struct p {
     enum p_state state OWN_CACHE_LINE;
     LIST_ENTRY(p) link; /* among the Ps of that state */
     bool is_being_retaken;
-    bool has_strays;            /* the slice may hold tasks that belong in another share than runq.share */
     struct share *also_charged; /* that of a lock's holder, which runs in its waiter's share; else null */
     struct slice slice;
     /* A switch takes no lock, so a run is timed from when somebody first sees its schedtick. */

@@ -49,7 +49,7 @@ static void follow_change(struct share *before, int64_t now)
     share_send_strays_home(before, now);
     FOR_EACH_P (p) {
         if (p->runq.share != before) continue;
-        p->has_strays = true;
+        store_relaxed(p->runq.has_strays, true);
         p_call_attention(p, ATTENTION_END_SLICE);
     }
 }

@@ -16,6 +16,7 @@ struct runq {
     struct lock lock;
     bool light_ran_last;       /* light tasks alternate with the rest, so that neither shuts the other out */
     bool has_moved;            /* a task has been taken from `tasks` since the last tick */
+    atomic_bool has_strays;    /* the slice may hold tasks of another share; changed under the scheduler's lock */
     uint16_t unreached;        /* of the light tasks, those at the front that the policy gave */
     struct task *_Atomic next; /* what the running task woke last; it runs first, while its data is in the cache */
     struct share *share;       /* that its tasks compete in; changed under both locks, while it is empty */
@@ -136,13 +137,20 @@ static inline void runq_move_half(struct task_list *to, struct task_list *from)
     list_move(to, from, (size_t)min64((int64_t)(list_count(from) + 1) / 2, STOLEN_MAX));
 }
 
-/* Takes only from a queue of the same share, and says whether it got anything. With `next_too` it takes the run-next
+/* A stray that went unmarked to the thief would run there outside its group's weight and limit. */
+static inline bool runq_may_steal(struct runq *victim, struct runq *thief)
+{
+    return load_racy(victim->share) == thief->share &&
+           load_relaxed(victim->has_strays) <= load_relaxed(thief->has_strays);
+}
+
+/* Takes only where that allows it, and says whether it got anything. With `next_too` it takes the run-next
  * task, if that is the only one. */
 static inline bool runq_steal_half(struct runq *victim, struct runq *thief, bool next_too)
 {
     struct task_list light = {0}, others = {0};
     runq_lock(victim);
-    if (victim->share != thief->share) {
+    if (!runq_may_steal(victim, thief)) {
         runq_unlock(victim);
         return false;
     }

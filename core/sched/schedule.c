@@ -84,7 +84,6 @@ static void pass_search_on(struct p *p)
 static struct task *find_task(struct m *m)
 {
     for (struct p *p; (p = load_relaxed(m->p));) {
-
         struct task *task = find_queued(m);
         if (task) {
             m->nap = 0;

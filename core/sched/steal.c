@@ -46,7 +46,7 @@ static void join_share_of(struct p *thief, struct p *victim)
     if (victim->slice.lane) {
         p_end_slice(thief, now);
         p_begin_empty_slice(thief, victim->runq.share, now);
-        thief->has_strays = victim->has_strays;
+        store_relaxed(thief->runq.has_strays, load_relaxed(victim->runq.has_strays));
     }
     sched_unlock();
 }
@@ -54,7 +54,7 @@ static void join_share_of(struct p *thief, struct p *victim)
 static bool steal_half(struct p *thief, struct p *victim, bool next_too)
 {
     race_point();
-    if (load_racy(victim->runq.share) != thief->runq.share) join_share_of(thief, victim);
+    if (!runq_may_steal(&victim->runq, &thief->runq)) join_share_of(thief, victim);
     if (!runq_steal_half(&victim->runq, &thief->runq, next_too)) return false;
     add_relaxed(thief->steals, 1);
     return true;

@@ -243,6 +243,19 @@ TEST(a_group_with_a_tiny_limit_is_canceled_and_freed_promptly, .procs = 2)
     }
 }
 
+/* The group's tasks are still in a run queue of its parent's share, from which the other P steals. */
+TEST(a_new_limit_holds_for_tasks_that_are_being_stolen, .procs = 2)
+{
+    for (int round = 0; round < 60; round++) {
+        cede_group *group = NEW_GROUP(0);
+        start_in(group, 4, loop_until_canceled, NULL);
+        await_cpu_time(group, 1);
+        assert_int_equal(cede_group_set_cpu_limit(group, 1e-9), 0);
+        EVENTUALLY(read_stats().queued_global == 4);
+        cede_group_free(group);
+    }
+}
+
 /* ---- Threads ---- */
 
 static int block_until_stopped(void *unused)
