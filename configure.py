@@ -171,6 +171,9 @@ def plan_bench(plan: Plan) -> list[str]:
     plan.objects(sources("tools/bench/cede/*.c"), aligned)
     libs = f"{COMPONENT_LIBS} -lm"
     programs = [plan.program(f"bench/cede-{cede}", on_cede, cede, libs) for cede in LINKINGS]
+    timed = plan.objects(library_sources(), "$library_flags -DCEDE_TIME_LOCKS", "obj/timed")
+    timed = [plan.build("$builddir/obj/timed/cede.o", "combine", timed)]
+    programs.append(plan.build("$builddir/bench/cede-timed", "link", plan.objects(on_cede) + timed, extra=libs))
     return programs + [plan.program("bench/pthreads", sources("tools/bench/pthreads/*.c") + common, "none", libs)]
 
 

@@ -153,6 +153,7 @@ int os_close(int fd);
 /* ---- An asymmetric fence: fence_light on the hot side pairs with os_fence_heavy on the rare one ---- */
 
 extern HIDDEN bool os_fence_is_symmetric;
+extern _Atomic uint64_t os_heavy_fences; /* how many there have been */
 
 void os_fence_heavy(void);
 

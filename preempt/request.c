@@ -43,7 +43,7 @@ bool may_signal(void)
 /* Returns what it replaces. */
 static int replace_cpu_timer(struct m *m, int timer)
 {
-    lock_acquire(&m->cpu_timer_lock, RANK_LEAF);
+    lock_acquire(&m->cpu_timer_lock, RANK_CPU_TIMER);
     int before = atomic_exchange(&m->cpu_timer, timer);
     lock_release(&m->cpu_timer_lock);
     return before;
@@ -63,7 +63,7 @@ void request_thread_ends(struct m *m)
 void request_signal_on_tick(struct m *m)
 {
     if (!may_signal()) return;
-    lock_acquire(&m->cpu_timer_lock, RANK_LEAF);
+    lock_acquire(&m->cpu_timer_lock, RANK_CPU_TIMER);
     int timer = load_relaxed(m->cpu_timer);
     if (timer < 0 && timer != CPU_TIMER_NO_THREAD) store_relaxed(m->cpu_timer, timer = os_cpu_timer_create(m->tid));
     if (timer >= 0) os_cpu_timer_arm(timer);

@@ -15,7 +15,7 @@ void lock_acquire_contended(struct lock *lock)
         os_futex_wait(&lock->word, LOCK_HELD_WITH_SLEEPERS, os_now() + LONGEST_SLEEP);
 }
 
-#ifdef CEDE_CHECKED
+#if defined CEDE_CHECKED && !defined CEDE_TIME_LOCKS
 
 static _Thread_local unsigned ranks_held __attribute__((tls_model("initial-exec")));
 

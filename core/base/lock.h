@@ -20,20 +20,28 @@ enum lock_rank {
     RANK_PACKER,
     RANK_POOL, /* of descriptors, fibers, stacks or guards */
     RANK_LEAF,
+    RANK_CPU_TIMER, /* an M's */
+    RANKS
 };
 
 enum { LOCK_FREE, LOCK_HELD, LOCK_HELD_WITH_SLEEPERS };
 
+#if defined CEDE_CHECKED || defined CEDE_TIME_LOCKS
+#define LOCKS_ARE_NOTED 1
+#else
+#define LOCKS_ARE_NOTED 0
+#endif
+
 struct lock {
     atomic_uint word;
-#ifdef CEDE_CHECKED
+#if LOCKS_ARE_NOTED
     enum lock_rank rank;
 #endif
 };
 
 void lock_acquire_contended(struct lock *lock);
 
-/* For debug builds. */
+/* Debug builds check the order here; the benchmark's build times the locks, in lock_time.c. */
 void lock_note_acquired(struct lock *lock, enum lock_rank rank);
 void lock_note_released(struct lock *lock);
 
@@ -47,14 +55,14 @@ static inline bool lock_try(struct lock *lock)
 ALWAYS_INLINE void lock_acquire(struct lock *lock, enum lock_rank rank)
 {
     if (UNLIKELY(!lock_try(lock))) lock_acquire_contended(lock);
-    if (IS_DEBUG_BUILD) lock_note_acquired(lock, rank);
+    if (LOCKS_ARE_NOTED) lock_note_acquired(lock, rank);
 }
 
 ALWAYS_INLINE void lock_release(struct lock *lock)
 {
     unsigned state = load_relaxed(lock->word);
     ASSERT(state != LOCK_FREE);
-    if (IS_DEBUG_BUILD) lock_note_released(lock);
+    if (LOCKS_ARE_NOTED) lock_note_released(lock);
     store_release(lock->word, LOCK_FREE);
     if (UNLIKELY(state == LOCK_HELD_WITH_SLEEPERS)) os_futex_wake(&lock->word);
 }

@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import chart
+import serial
 import sides
 import table
 from results import Results, load
@@ -72,6 +73,8 @@ def parse_options() -> argparse.Namespace:
                         help="numbers of Ps, such as 1,4 (default: 1,2); some rows have a number of their own")
     parser.add_argument("--build-dir", type=Path, default=Path(__file__).resolve().parents[2] / "build", metavar="DIR",
                         help="where the target `bench` was built (default: build)")
+    parser.add_argument("--serial", action="store_true",
+                        help="measure instead the time under process-wide locks, once, at 2 Ps and at 64")
     parser.add_argument("--markdown", action="store_true", help="print the table as Markdown")
     parser.add_argument("--repeat-all", action="store_true", help="repeat the long rows too, which otherwise run once")
     parser.add_argument("--chart", type=output_file, metavar="FILE", help="draw the ratios to Go, as SVG")
@@ -84,7 +87,7 @@ def parse_options() -> argparse.Namespace:
     except (OSError, ValueError) as error:
         parser.error(str(error))
     options.build_dir = options.build_dir.resolve()
-    for side in (*sides.CEDE, Side.PTHREADS):
+    for side in (*sides.CEDE, Side.PTHREADS, Side.TIMED):
         if not options.loaded and not side.program(options.build_dir).is_file():
             parser.error(f"{side.program(options.build_dir)} is missing: build the ninja target `bench` first")
     return options
@@ -145,6 +148,10 @@ def list_jobs(cases: list[Case]) -> list[Job]:
 
 def measure(options: argparse.Namespace) -> Results:
     """Every job runs once before any runs again, so that a change in the machine's load falls on all sides alike."""
+    if options.serial:
+        results = Results(describe_conditions(1, False, None), serial.PROCS)
+        run_jobs(serial.list_jobs(options.rows), options.build_dir, results)
+        return results
     cases = list_cases(options.rows, options.procs)
     repeated = [(row, procs) for row, procs in cases if options.repeat_all or not row.once]
     jobs = list_jobs(cases) + list_jobs(repeated) * (options.runs - 1)
@@ -157,7 +164,7 @@ def measure(options: argparse.Namespace) -> Results:
 def print_table(cases: list[Case], results: Results, markdown: bool) -> None:
     lines = [table.cells(row, procs, results) for row, procs in cases]
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(line[-1] for line in lines).items())
-    print(results.conditions, table.render(lines, markdown), sep="\n\n")
+    print(results.conditions, table.render(lines, markdown, table.HEADINGS), sep="\n\n")
     print(f"\n{LEGEND}\nTargets: {tally}.")
 
 
@@ -166,10 +173,13 @@ def main() -> int:
     results = options.loaded or measure(options)
     cases = [(row, procs) for row, procs in list_cases(options.rows, results.procs)
              if all(row.columns(procs)[side] in results.runs for side in sides.CEDE)]
-    if not cases:
+    if options.serial:
+        print(results.conditions, serial.describe(options.rows, results, options.markdown), sep="\n\n")
+    elif cases:
+        print_table(cases, results, options.markdown)
+    else:
         warn(f"{options.load} has no figures for those workloads")
         return 2
-    print_table(cases, results, options.markdown)
     try:
         if options.save:
             results.save(options.save)

@@ -29,6 +29,7 @@ class Side(Enum):
     STATIC = "cede-static"
     SHARED = "cede-shared"
     PTHREADS = "pthreads"
+    TIMED = "cede-timed"  # it times its process-wide locks
 
     @property
     def title(self) -> str:

@@ -8,7 +8,7 @@ from sides import CEDE, Job, Side
 
 FIGURE_COLUMNS = (Side.GO, Side.PTHREADS, *CEDE)
 HEADINGS = ["workload", "figure", "P", *(side.title for side in FIGURE_COLUMNS), "ratio", "target", "result"]
-ALIGNED_LEFT = {"workload", "figure", "target", "result"}
+ALIGNED_LEFT = {"workload", "figure", "target", "lock", "result"}
 NANOSECONDS = {"s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1.0}
 
 
@@ -86,9 +86,9 @@ def cells(row: Row, procs: int, results: Results) -> list[str]:
     return [name, row.meaning, str(procs), *shown, ratios, describe_target(row, procs), verdict]
 
 
-def render(lines: list[list[str]], markdown: bool) -> str:
-    widths = [max(2, *map(len, column)) for column in zip(HEADINGS, *lines)]  # a rule needs room for "-:"
-    left = [heading in ALIGNED_LEFT for heading in HEADINGS]
+def render(lines: list[list[str]], markdown: bool, headings: list[str]) -> str:
+    widths = [max(2, *map(len, column)) for column in zip(headings, *lines)]  # a rule needs room for "-:"
+    left = [heading in ALIGNED_LEFT for heading in headings]
     rule = ["-" * width for width in widths]
     if markdown:
         rule = [dashes if is_left else dashes[1:] + ":" for dashes, is_left in zip(rule, left)]
@@ -97,4 +97,4 @@ def render(lines: list[list[str]], markdown: bool) -> str:
         padded = [cell.ljust(size) if is_left else cell.rjust(size) for cell, size, is_left in zip(line, widths, left)]
         return f"| {' | '.join(padded)} |" if markdown else "  ".join(padded).rstrip()
 
-    return "\n".join(map(joined, [HEADINGS, rule, *lines]))
+    return "\n".join(map(joined, [headings, rule, *lines]))
