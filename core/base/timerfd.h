@@ -4,29 +4,29 @@
  * found it expired, and did nothing, has its work seen. */
 #pragma once
 
-#include "core/base/lock.h"
+#include "core/base/base.h"
 
 struct timerfd {
     _Atomic int64_t deadline;
-    struct lock lock; /* keeps the fd's setting equal to the deadline */
     int fd;
 } OWN_CACHE_LINE;
 
 static inline void timerfd_bring_forward(struct timerfd *timer, int64_t deadline)
 {
-    if (deadline >= load_relaxed(timer->deadline)) return;
-    lock_acquire(&timer->lock, RANK_LEAF);
-    if (deadline < load_relaxed(timer->deadline)) {
-        store_relaxed(timer->deadline, deadline);
-        os_timerfd_set(timer->fd, deadline);
+    int64_t before = load_relaxed(timer->deadline);
+    do
+        if (deadline >= before) return;
+    while (!atomic_compare_exchange_weak(&timer->deadline, &before, deadline));
+    /* Two setters' system calls may pass each other. The one that comes last sees that, and mends it. */
+    for (int64_t set = CEDE_FOREVER; deadline != set && deadline != CEDE_FOREVER;
+         deadline = atomic_load(&timer->deadline)) {
+        race_point();
+        os_timerfd_set(timer->fd, set = deadline);
     }
-    lock_release(&timer->lock);
 }
 
 static inline void timerfd_clear(struct timerfd *timer)
 {
-    lock_acquire(&timer->lock, RANK_LEAF);
     store_relaxed(timer->deadline, CEDE_FOREVER);
-    lock_release(&timer->lock);
     atomic_thread_fence(memory_order_seq_cst);
 }

@@ -2,6 +2,7 @@
  * thread may. Any thread may fire either, or remove from it. */
 #pragma once
 
+#include "core/base/lock.h"
 #include "core/base/timerfd.h"
 #include "core/sched/task_list.h"
 
