@@ -9,11 +9,11 @@
 /* A longer hold counts as this long, since the kernel has then most likely given the holder's CPU to another thread. */
 #define LONGEST_HOLD (50 * CEDE_US)
 
-/* Null for the locks of one P, M or object. */
+/* Null for the locks of one P, M, object or tree of groups. */
 static const char *const process_wide[RANKS] = {
-    [RANK_START] = "start",       [RANK_PLAIN_WAITERS] = "waiters", [RANK_GROUP_TREE] = "groups",
-    [RANK_PLAIN_TASKS] = "plain", [RANK_SCHED] = "scheduler",       [RANK_PACKER] = "packer",
-    [RANK_POOL] = "pools",        [RANK_LEAF] = "leaves",
+    [RANK_START] = "start",     [RANK_PLAIN_WAITERS] = "waiters", [RANK_PLAIN_TASKS] = "plain",
+    [RANK_SCHED] = "scheduler", [RANK_PACKER] = "packer",         [RANK_POOL] = "pools",
+    [RANK_LEAF] = "leaves",
 };
 
 static struct {

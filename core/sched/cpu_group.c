@@ -38,6 +38,7 @@ struct cpu_group *cpu_group_new(struct cpu_group *parent, const char *name)
     if (!group) return NULL;
     cpu_group_hold(parent, 1);
     group->parent = parent;
+    group->root = parent ? parent->root : group;
     group->budget_given = 0;
     store_relaxed(group->cpu_time, 0);
     UNSEEN_BY_TSAN(name_keep(group->name, name));

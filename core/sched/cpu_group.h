@@ -16,7 +16,9 @@ struct cpu_group {
     struct share *_Atomic share; /* null while its tasks compete as its parent's */
     struct share *share_memory;  /* kept from its first use until the record is freed */
     void (*on_budget_spent)(struct cpu_group *group);
-    void *owner; /* for that function */
+    void *owner;            /* for that function */
+    struct cpu_group *root; /* the outermost group that it is in, or itself */
+    struct lock tree_lock;  /* a root's; see core/sync/group.c */
 
     uint32_t index;
     uint64_t id; /* which no other has had; 0 once the group has been freed */

@@ -1,4 +1,4 @@
-/* Nested groups form a tree under one lock, which only making, cancelling and freeing a group take. */
+/* Nested groups form a tree. Each tree has a lock, which only making, cancelling and freeing a group take. */
 #include <stdlib.h>
 
 #include "core/sched/regroup.h"
@@ -10,7 +10,16 @@
 #include "preempt/gate.h"
 #include "preempt/interrupt.h"
 
-static struct lock tree_lock;
+/* It lies in the CPU group of the tree's root, which outlives all that are nested in it. */
+static void lock_tree(struct cpu_group *cpu)
+{
+    lock_acquire(&cpu->root->tree_lock, RANK_GROUP_TREE);
+}
+
+static void unlock_tree(struct cpu_group *cpu)
+{
+    lock_release(&cpu->root->tree_lock);
+}
 
 /* Under the tree's lock. False if it was cancelled already, and so were the groups in it. */
 static bool cancel_alone(cede_group *group, struct wake_batch *batch)
@@ -43,22 +52,22 @@ static void cancel_tree_locked(cede_group *root, bool timed_out, struct wake_bat
 
 static void cancel_tree(cede_group *root, bool timed_out, struct wake_batch *batch)
 {
-    lock_acquire(&tree_lock, RANK_GROUP_TREE);
+    lock_tree(root->cpu);
     cancel_tree_locked(root, timed_out, batch);
-    lock_release(&tree_lock);
+    unlock_tree(root->cpu);
 }
 
 void group_spend_budget(struct cpu_group *cpu)
 {
     struct wake_batch batch = {0};
-    lock_acquire(&tree_lock, RANK_GROUP_TREE);
+    lock_tree(cpu);
     cede_group *group = cpu->owner;
     int none = 0;
     if (group) {
         atomic_compare_exchange_strong(&group->first_error, &none, -CEDE_EBUDGET);
         cancel_tree_locked(group, false, &batch);
     }
-    lock_release(&tree_lock);
+    unlock_tree(cpu);
     wait_wake_all(&batch, NULL); /* the caller may have no P, or be in the middle of a switch */
 }
 
@@ -85,12 +94,12 @@ static int64_t on_deadline(struct call_timer *timer, int64_t deadline, int64_t n
 
 static void nest(cede_group *group, cede_group *parent)
 {
-    lock_acquire(&tree_lock, RANK_GROUP_TREE);
+    lock_tree(group->cpu);
     group->parent = parent;
     LIST_INSERT_HEAD(&parent->children, group, siblings);
     struct wake_batch nobody_waits_yet = {0};
     if (parent->cancel->head.closed) cancel_alone(group, &nobody_waits_yet);
-    lock_release(&tree_lock);
+    unlock_tree(group->cpu);
 }
 
 /* Under the tree's lock. */
@@ -101,17 +110,22 @@ static void unnest(cede_group *group)
     group->parent = NULL;
 }
 
-static void discard(cede_group *group)
+static void leave_tree(cede_group *group)
 {
     struct task *self = runtime_enter(false);
     if (group->has_deadline) call_timer_set(&group->deadline, CEDE_FOREVER);
-    lock_acquire(&tree_lock, RANK_GROUP_TREE);
+    lock_tree(group->cpu);
     unnest(group);
     while (LIST_FIRST(&group->children)) unnest(LIST_FIRST(&group->children));
-    if (group->cpu) group->cpu->owner = NULL;
-    lock_release(&tree_lock);
-    if (group->cpu) cpu_group_retire(group->cpu);
+    group->cpu->owner = NULL;
+    unlock_tree(group->cpu);
+    cpu_group_retire(group->cpu);
     runtime_leave(self);
+}
+
+static void discard(cede_group *group)
+{
+    if (group->cpu) leave_tree(group);
     cede_chan_free(group->cancel);
     cede_chan_free(group->places);
     KEEPING_ERRNO(free(group));
