@@ -21,7 +21,7 @@ void ready_wake_idle_p_slowly(void);
 /* Call after adding to a run queue. */
 static inline void ready_wake_idle_p(void)
 {
-    if (p_count(P_IDLE) && UNLIKELY(!load_relaxed(sched.searching))) ready_wake_idle_p_slowly();
+    if (atomic_load(&p_counts.in_state[P_IDLE]) && UNLIKELY(!atomic_load(&sched.searching))) ready_wake_idle_p_slowly();
 }
 
 /* Whether `task` competes in the share that the P is running for `self`. */
