@@ -211,20 +211,25 @@ static enum lane most_owed(struct policy *policy)
     return most;
 }
 
+/* For time that nobody else wanted. It is held against a lane for one slice only. */
+static void pay_lane(struct policy *policy, enum lane lane, int64_t cpu_time)
+{
+    int64_t owed = policy->lanes[lane].owed;
+    policy->lanes[lane].owed = max64(owed - cpu_time, min64(owed, -policy_shared_slice(policy)));
+}
+
 void policy_charge(struct policy *policy, struct slice *slice, int64_t cpu_time)
 {
     /* What a slice runs over, or lends to the tasks that its own start or wake, does not delay the lane's next. */
     int64_t charged = min64(cpu_time, slice->chargeable), limit = policy_shared_slice(policy);
-    int64_t unpaid = slice->is_guaranteed ? 0 : charged;
     slice->chargeable -= charged;
     for (enum lane lane = LANE_PREEMPTED; lane < LANES; lane++) {
-        int64_t owed = policy->lanes[lane].owed;
+        int64_t owed = policy->lanes[lane].owed + cpu_time * GUARANTEED_PERCENT / 100;
         bool wants_cpu = policy->lanes[lane].slices || may_run(policy, lane);
-        owed = min64(owed + cpu_time * GUARANTEED_PERCENT / 100, wants_cpu ? limit * (2 + policy->settings->procs) : 0);
-        /* Time that nobody else wanted is held against a lane for one slice only. */
-        policy->lanes[lane].owed = lane == slice->lane ? max64(owed - unpaid, min64(owed, -limit)) : owed;
+        policy->lanes[lane].owed = min64(owed, wants_cpu ? limit * (2 + policy->settings->procs) : 0);
     }
     if (slice->lane < LANE_PREEMPTED) return;
+    if (!slice->is_guaranteed) pay_lane(policy, slice->lane, charged);
     size_t sharers = list_count(&policy->queues[QUEUE_PREEMPTED]) + list_count(&policy->queues[QUEUE_BACKLOG]) +
                      (size_t)(policy->lanes[LANE_PREEMPTED].slices + policy->lanes[LANE_BACKLOG].slices);
     add_relaxed(policy->progress, cpu_time / max64((int64_t)sharers, 1));
@@ -388,8 +393,9 @@ static void take_back(struct policy *policy, struct slice *slice, struct runq *q
     runq_demote_next(q, &q->born);
     bool is_unfinished = was_running || q->born.head || q->tasks.head;
     /* A task from the backlog that is cut short has still taken its thread, or its stacks: that costs a whole slice. */
-    if (slice->is_guaranteed && (slice->lane != LANE_BACKLOG || !is_unfinished))
-        policy->lanes[slice->lane].owed += slice->chargeable;
+    bool costs_all = slice->lane == LANE_BACKLOG && is_unfinished;
+    if (slice->is_guaranteed && !costs_all) policy->lanes[slice->lane].owed += slice->chargeable;
+    if (!slice->is_guaranteed && costs_all) pay_lane(policy, LANE_BACKLOG, slice->chargeable);
     /* Batches grow while their tasks turn out quick, and shrink while some are not reached. */
     size_t next_batch =
         q->batch.head ? policy->batch / 2 : (size_t)min64(2 * (int64_t)policy->batch + 1, BATCH_MAX - 1);
@@ -480,7 +486,9 @@ bool policy_should_switch(struct policy *policy, const struct slice *slice, bool
 int64_t policy_preempt_at(struct policy *policy, const struct slice *slice, const struct run *run, struct runq *q,
                           int64_t now)
 {
-    int64_t soonest = max64(run->began + (run->is_resumed ? 0 : LONG_RUN), slice->protected_until);
+    /* A task is left a moment to end by itself, unless it computes, or the last one from the backlog did. */
+    bool computes = run->is_resumed || (run->is_in_arrival_order && slice->lane == LANE_BACKLOG && !policy->batch);
+    int64_t soonest = max64(run->began + (computes ? 0 : LONG_RUN), slice->protected_until);
     bool is_fresh = slice->lane == LANE_FRESH;
     if (policy->queues[QUEUE_LIGHT].head || runq_has_light(q)) return soonest;
     if (has_new(policy, now) && !(is_fresh && is_crowded(policy))) return soonest;
