@@ -39,7 +39,7 @@ void account_charge(struct task *task, int64_t cpu_time, enum measure measure, s
 {
     struct cpu_account account = settled(task, cpu_time, earnings);
     /* A task that waits may preempt the loops when it wakes, and so goes round a little faster than they do. */
-    account.used += measure == MEASURE_RUN ? cpu_time / 8 : 0;
+    account.used += measure == MEASURE_RUN ? cpu_time / 6 : 0;
     /* The signal comes on a kernel tick, so a slice runs over. The next is that much shorter, but never nothing. */
     account.used = min64(account.used + cpu_time, 2 * earnings.slice - earnings.slice / 4);
     account.total += cpu_time;

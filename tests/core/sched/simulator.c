@@ -31,6 +31,7 @@ static struct world {
     struct actor *actors, **sleepers;
     size_t sleeper_count, runnable, stacks;
     double worst_wait;
+    unsigned last_preempted;
     /* The most tasks that have been runnable since a time: falling counts, each with when it last held. */
     struct peak {
         int64_t until;
@@ -311,11 +312,11 @@ static int64_t preempt_at(struct sim_p *p)
 
 static void serve_urgent(void)
 {
-    static unsigned last;
+
     FOR_EACH_SIM_P(p)
     if (!p->actor) return;
     for (int i = 0; i < world.shares.settings.procs; i++) {
-        struct sim_p *p = &world.ps[(last = (last + 1) % world.shares.settings.procs)];
+        struct sim_p *p = &world.ps[(world.last_preempted = (world.last_preempted + 1) % world.shares.settings.procs)];
         if (p == world.current || preempt_at(p) > sim.now) continue;
         preempt(p, !p->actor->task.traits.movable);
         return;
