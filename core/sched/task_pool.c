@@ -53,33 +53,41 @@ bool tasks_visit(bool (*visit)(struct task *task, void *arg), void *arg)
     return true;
 }
 
-static bool map_slab(void)
+static void put_slab_to_use(struct shelf *shelf, struct task *slab, size_t tasks)
+{
+    size_t count = load_relaxed(task_slab_count), place = count;
+    for (; place && shelves[place - 1]->tasks.items < (char *)slab; place--) shelves[place] = shelves[place - 1];
+    shelves[place] = shelf;
+    sanitizers_add_roots(slab, tasks * sizeof *slab);
+    task_slabs[count] = (struct span){(uintptr_t)slab, (uintptr_t)(slab + tasks)};
+    store_release(task_slab_count, count + 1);
+    pool.mapped += tasks * sizeof *slab;
+    pool.fresh = slab;
+    pool.fresh_end = slab + tasks;
+}
+
+/* Called with the lock, which it drops while it maps. If another P has added a slab meanwhile, that one is used. */
+static void add_slab(void)
 {
     /* Growing by a quarter keeps the unused part small beside the used. */
     size_t size = FIRST_SLAB;
     while (size < HUGE_PAGE && size < pool.mapped / 4) size *= 2;
-    size_t count = load_relaxed(task_slab_count), tasks = size / sizeof(struct task);
+    size_t tasks = size / sizeof(struct task);
     size_t shelf_size = sizeof(struct shelf) + FREE_MAP_WORDS(tasks) * sizeof(uint64_t);
-    struct shelf *shelf = count < SLABS_MAX ? block_alloc(shelf_size) : NULL;
-    if (!shelf) return false;
-    struct task *slab = os_map(size);
-    if (!slab) {
-        block_free(shelf, shelf_size);
-        return false;
+    lock_release(&pool.lock);
+    struct shelf *shelf = block_alloc(shelf_size);
+    struct task *slab = shelf ? os_map(size) : NULL;
+    if (slab) {
+        shelf->is_dirty = false;
+        free_map_init(&shelf->tasks, slab, sizeof *slab, tasks, shelf->bits, false);
     }
-    shelf->is_dirty = false;
-    free_map_init(&shelf->tasks, slab, sizeof *slab, tasks, shelf->bits, false);
-    size_t place = count;
-    for (; place && shelves[place - 1]->tasks.items < (char *)slab; place--) shelves[place] = shelves[place - 1];
-    shelves[place] = shelf;
-
-    sanitizers_add_roots(slab, size);
-    task_slabs[count] = (struct span){(uintptr_t)slab, (uintptr_t)slab + size};
-    store_release(task_slab_count, count + 1);
-    pool.mapped += size;
-    pool.fresh = slab;
-    pool.fresh_end = slab + tasks;
-    return true;
+    lock_acquire(&pool.lock, RANK_POOL);
+    if (slab && pool.fresh == pool.fresh_end && load_relaxed(task_slab_count) < SLABS_MAX) {
+        put_slab_to_use(shelf, slab, tasks);
+        return;
+    }
+    if (slab) os_unmap(slab, size);
+    if (shelf) block_free(shelf, shelf_size);
 }
 
 static struct task *pop_batch(void)
@@ -107,7 +115,8 @@ static struct task *take_batch(void)
 {
     lock_acquire(&pool.lock, RANK_POOL);
     struct task *batch = pool.batches ? pop_batch() : pool.stocked ? unshelve_batch() : NULL;
-    bool fresh = !batch && (pool.fresh != pool.fresh_end || map_slab());
+    if (!batch && pool.fresh == pool.fresh_end) add_slab();
+    bool fresh = !batch && pool.fresh != pool.fresh_end;
     if (fresh) {
         batch = pool.fresh;
         pool.fresh += TASK_BATCH;

@@ -55,13 +55,20 @@ struct fiber {
     signal_mask mask;
     void *(*late_exceptions)(void);
 
-    /* The policy's, while the task is queued. */
     union {
-        int64_t slice_left;
-        struct fiber *next_free; /* while it has no task */
+        struct { /* the policy's, while the task is queued */
+            int64_t slice_left;
+            uint64_t ticket;
+            struct share *queued_in; /* if it is queued with its thread */
+        };
+        struct { /* the pool's, while it has no task */
+            struct fiber *next_free;
+            struct { /* in the first fiber of a batch */
+                struct fiber *next;
+                unsigned size;
+            } batch;
+        };
     };
-    uint64_t ticket;
-    struct share *queued_in; /* if it is queued with its thread */
 
     char *base, *top; /* of the stack; the guard is at the base */
     struct stack_chunk *chunk;

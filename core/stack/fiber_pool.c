@@ -1,5 +1,7 @@
-/* Fibers that have no task. Each has its stack's pages, and a context that is ready to run. The trimmer gives back the
- * stacks of those that nobody needed for a whole period. */
+/* Fibers that have no task. Each has its stack's pages, and a context that is ready to run. They move between a P's
+ * cache and the shared pool in whole batches: each lies on a page of its own, so walking a list of them under the lock
+ * would hold it for a TLB miss at every step. The trimmer gives back the batches that nobody needed for a whole period.
+ */
 
 #include "core/stack/fiber_pool.h"
 #include "core/base/blocks.h"
@@ -13,9 +15,9 @@
 enum { TRIMMED_AT_ONCE = 64 };
 
 struct fiber_pool {
-    struct fiber *warm; /* newest first */
-    size_t warm_count;
-    size_t unneeded; /* the lowest warm_count of this period */
+    struct fiber *batches; /* newest first */
+    size_t batch_count;
+    size_t unneeded; /* the lowest batch_count of this period */
 };
 
 void (*fiber_entry)(void *fiber);
@@ -67,41 +69,44 @@ static struct fiber *make_fibers(struct fiber_cache *cache, uint8_t stack_class)
     return count ? fiber_new(stacks[0], stack_class) : NULL;
 }
 
-static struct fiber *warm_pop(struct fiber_pool *pool)
+static struct fiber_cache take_batch(struct fiber_pool *pool, bool only_if_unneeded)
 {
-    struct fiber *fiber = pool->warm;
-    pool->warm = fiber->next_free;
-    if (--pool->warm_count < pool->unneeded) pool->unneeded = pool->warm_count;
-    return fiber;
+    lock_acquire(&lock, RANK_POOL);
+    struct fiber *first = only_if_unneeded && !pool->unneeded ? NULL : pool->batches;
+    if (first) {
+        pool->batches = first->batch.next;
+        pool->unneeded -= only_if_unneeded;
+        if (--pool->batch_count < pool->unneeded) pool->unneeded = pool->batch_count;
+    }
+    lock_release(&lock);
+    return (struct fiber_cache){first, first ? first->batch.size : 0};
+}
+
+static void put_batch(struct fiber *first, unsigned size)
+{
+    struct fiber_pool *pool = &pools[first->stack_class];
+    first->batch.size = size;
+    lock_acquire(&lock, RANK_POOL);
+    first->batch.next = pool->batches;
+    pool->batches = first;
+    pool->batch_count++;
+    lock_release(&lock);
+    trimmer_call(&trimmer);
 }
 
 struct fiber *fiber_obtain(struct fiber_cache *cache, uint8_t stack_class)
 {
-    bool cached = stack_class == stack_default_class;
-    if (cached && cache->free) return fiber_cache_pop(cache);
-    struct fiber_pool *pool = &pools[stack_class];
-    lock_acquire(&lock, RANK_POOL);
-    struct fiber *fiber = pool->warm ? warm_pop(pool) : NULL;
-    while (cached && pool->warm && cache->count < FIBER_CACHE_WHEN_IDLE) fiber_cache_push(cache, warm_pop(pool));
-    lock_release(&lock);
-    return fiber ? fiber : make_fibers(cache, stack_class);
-}
-
-static void warm_push(struct fiber *fiber)
-{
-    struct fiber_pool *pool = &pools[fiber->stack_class];
-    fiber->next_free = pool->warm;
-    pool->warm = fiber;
-    pool->warm_count++;
+    struct fiber_cache uncached = {0}; /* the batches of the other classes hold one fiber each */
+    if (stack_class != stack_default_class) cache = &uncached;
+    if (!cache->free) *cache = take_batch(&pools[stack_class], false);
+    return cache->free ? fiber_cache_pop(cache) : make_fibers(cache, stack_class);
 }
 
 void fiber_pool(struct fiber *fiber)
 {
     if (sanitizers) sanitizers_renew_fiber(fiber);
-    lock_acquire(&lock, RANK_POOL);
-    warm_push(fiber);
-    lock_release(&lock);
-    trimmer_call(&trimmer);
+    fiber->next_free = NULL;
+    put_batch(fiber, 1);
 }
 
 void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
@@ -109,31 +114,19 @@ void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
     if (cache->count <= keep) return;
     struct fiber **link = &cache->free;
     for (unsigned i = 0; i < keep; i++) link = &(*link)->next_free;
-    struct fiber *surplus = *link;
+    put_batch(*link, cache->count - keep);
     *link = NULL;
     cache->count = keep;
-    lock_acquire(&lock, RANK_POOL);
-    for (struct fiber *next; surplus; surplus = next) {
-        next = surplus->next_free;
-        warm_push(surplus);
-    }
-    lock_release(&lock);
-    trimmer_call(&trimmer);
 }
 
 /* Discards a few unneeded fibers, and says whether there may be more. */
 static bool trim_some(struct fiber_pool *pool)
 {
-    for (int i = 0; i < TRIMMED_AT_ONCE; i++) {
-        lock_acquire(&lock, RANK_POOL);
-        struct fiber *fiber = NULL;
-        if (pool->unneeded) {
-            pool->unneeded--;
-            fiber = warm_pop(pool);
-        }
-        lock_release(&lock);
-        if (!fiber) return false;
-        fiber_discard(fiber);
+    for (unsigned trimmed = 0; trimmed < TRIMMED_AT_ONCE;) {
+        struct fiber_cache batch = take_batch(pool, true);
+        if (!batch.free) return false;
+        trimmed += batch.count;
+        while (batch.free) fiber_discard(fiber_cache_pop(&batch));
     }
     return true;
 }
@@ -151,8 +144,8 @@ static bool begin_period(void)
     for (int i = 0; i < STACK_CLASSES; i++) {
         stacks_unmap_cold((uint8_t)i);
         lock_acquire(&lock, RANK_POOL);
-        pools[i].unneeded = pools[i].warm_count;
-        if (pools[i].warm) any_is_warm = true;
+        pools[i].unneeded = pools[i].batch_count;
+        if (pools[i].batches) any_is_warm = true;
         lock_release(&lock);
     }
     return any_is_warm;

@@ -64,28 +64,35 @@ static uint64_t all_stacks(const struct stack_chunk *chunk)
     return UINT64_MAX >> (CHUNK_STACKS_MAX - chunk->stacks);
 }
 
-static bool chunk_add(struct stack_pool *pool, size_t stack_size)
+static struct stack_chunk *chunk_new(unsigned stacks, size_t stack_size)
 {
     struct stack_chunk *chunk = block_alloc(sizeof *chunk);
-    if (!chunk) return false;
-    /* Chunks double with demand, so that a small program takes little address space. */
-    int64_t most = min64(CHUNK_STACKS_MAX, (int64_t)(CHUNK_SIZE_MAX / stack_size));
-    unsigned stacks = (unsigned)max64(1, min64(most, (int64_t)pool->mapped));
+    if (!chunk) return NULL;
     char *base = os_map_sparse(stacks * stack_size);
-    if (!base && stacks > 1) {
-        stacks = 1;
-        base = os_map_sparse(stack_size);
-    }
     if (!base) {
         block_free(chunk, sizeof *chunk);
-        return false;
+        return NULL;
     }
     sanitizers_add_roots(base, stacks * stack_size);
     *chunk = (struct stack_chunk){.base = base, .stacks = stacks};
     chunk->cold = all_stacks(chunk);
+    return chunk;
+}
+
+/* Called with the lock, which it drops meanwhile: mmap waits for the page faults of every other thread. */
+static void chunk_add(struct stack_pool *pool, size_t stack_size)
+{
+    /* Chunks double with demand, so that a small program takes little address space. */
+    int64_t most = min64(CHUNK_STACKS_MAX, (int64_t)(CHUNK_SIZE_MAX / stack_size));
+    unsigned stacks = (unsigned)max64(1, min64(most, (int64_t)pool->mapped));
+    lock_release(&lock);
+    struct stack_chunk *chunk = chunk_new(stacks, stack_size);
+    if (!chunk && stacks > 1) chunk = chunk_new(1, stack_size);
+    lock_acquire(&lock, RANK_POOL);
+    if (!chunk) return;
+    chunk->next = pool->with_cold;
     pool->with_cold = chunk;
-    pool->mapped += stacks;
-    return true;
+    pool->mapped += chunk->stacks;
 }
 
 static struct stack take_cold(struct stack_pool *pool, uint8_t stack_class)
@@ -106,7 +113,8 @@ size_t stacks_take(uint8_t stack_class, struct stack *stacks, size_t most)
     struct stack_pool *pool = &pools[stack_class];
     size_t count = 0;
     lock_acquire(&lock, RANK_POOL);
-    if (pool->with_cold || chunk_add(pool, slot_size(stack_class))) {
+    if (!pool->with_cold) chunk_add(pool, slot_size(stack_class));
+    if (pool->with_cold) {
         do stacks[count++] = take_cold(pool, stack_class);
         while (count < most && count < pool->with_pages / AHEAD_ONE_IN && pool->with_cold);
     }
