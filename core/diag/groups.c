@@ -50,7 +50,7 @@ static void print_group(const struct group_snapshot *group, void *arg)
     output_print(out, *name ? "%sgroup %lu \"%s\"" : "%sgroup %lu", listing->indent, group->id, name);
     if (group->parent) output_print(out, " in group %lu", group->parent);
     output_print(out, ": weight %u", group->weight);
-    int64_t thousandths = (group->limit * 1000 + LIMIT_OF_ONE_CPU / 2) / LIMIT_OF_ONE_CPU;
+    int64_t thousandths = group_limit_in_thousandths(group);
     if (group->limit) output_print(out, ", limit %ld.%03ld CPUs", thousandths / 1000, thousandths % 1000);
     output_print(out, ", CPU time ");
     output_duration(out, group->cpu_time);

@@ -11,6 +11,11 @@ struct group_snapshot {
     int64_t limit, budget, cpu_time, throttled_time;
 };
 
+static inline int64_t group_limit_in_thousandths(const struct group_snapshot *group)
+{
+    return (group->limit * 1000 + LIMIT_OF_ONE_CPU / 2) / LIMIT_OF_ONE_CPU;
+}
+
 /* Takes no lock. */
 void groups_visit(void (*visit)(const struct group_snapshot *group, void *arg), void *arg);
 

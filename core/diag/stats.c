@@ -30,6 +30,7 @@ void cede_read_stats(cede_stats *out)
         out->steals += load_relaxed(p->steals);
         out->queued_local += runq_length(&p->runq);
         for (int i = 0; i < CEDE_DELAY_BUCKETS; i++) out->delays[i] += load_relaxed(p->delays[i]);
+        out->delay_sum_us += load_relaxed(p->delay_sum_us);
     }
     runtime_leave(self);
 

@@ -193,7 +193,8 @@ typedef struct cede_stats {
     /* How long tasks waited for a P after they were woken or preempted. Bucket 0 counts waits under 1 us, and bucket
      * i those from 2^(i-1) up to 2^i us. Wake-ups by other tasks are sampled, and counted in multiples of 251. */
     uint64_t delays[CEDE_DELAY_BUCKETS];
-    uint64_t reserved[74];
+    uint64_t delay_sum_us; /* of the waits counted there */
+    uint64_t reserved[73];
 } cede_stats;
 
 enum { CEDE_PROCS_FROM_AFFINITY, CEDE_PROCS_FROM_CGROUP, CEDE_PROCS_FROM_ENVIRONMENT, CEDE_PROCS_FROM_CALL };
@@ -204,6 +205,11 @@ CEDE_API void cede_read_stats(cede_stats *out);
 /* Writes every task to the fd, with its state and backtrace, as SIGQUIT does to stderr. The program runs on, and no
  * system call of its tasks is interrupted. Returns 0, or the error of a write. */
 CEDE_API int cede_dump(int fd);
+
+/* Writes the figures of cede_read_stats, and each named group's, to the fd in Prometheus's text format. It blocks the
+ * thread while the fd is full. Returns 0, -ENOMEM, or the error of a write: -EAGAIN if a non-blocking fd stays full for
+ * 2 s. */
+CEDE_API int cede_write_metrics(int fd);
 
 /* ---- Wait groups ---- */
 

@@ -12,6 +12,7 @@ void p_note_delay(struct p *p, int64_t ready_at, unsigned weight)
     uint64_t microseconds = (uint64_t)max64(os_now() - ready_at, 0) / CEDE_US;
     int64_t bucket = microseconds ? 64 - __builtin_clzll(microseconds) : 0;
     add_relaxed(p->delays[min64(bucket, CEDE_DELAY_BUCKETS - 1)], weight);
+    add_relaxed(p->delay_sum_us, microseconds * weight);
 }
 
 static void enter_state(struct p *p, enum p_state state)

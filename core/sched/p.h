@@ -53,6 +53,7 @@ struct p {
     _Atomic uint64_t marked_call; /* see cede_blocking_begin */
 
     _Atomic uint64_t delays[CEDE_DELAY_BUCKETS] OWN_CACHE_LINE;
+    _Atomic uint64_t delay_sum_us;
 
     _Atomic uint64_t read_slots[READ_SLOTS] OWN_CACHE_LINE; /* see read_slots.h */
 
