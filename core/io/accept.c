@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 
-#include "core/io/backoff.h"
+#include "core/io/new_fd.h"
 #include "core/sched/preemption.h"
 #include "platform/file.h"
 #include "platform/net.h"
@@ -20,6 +20,15 @@ static ssize_t try_to_accept(int listener, void *unused)
     return fd;
 }
 
+/* The kernel reserves the new fd first, even if no connection has come. */
+static ssize_t try_nonblocking_listener(int listener, void *deadline)
+{
+    if (!new_fd_begin(*(int64_t *)deadline)) return FD_TRY_LATER;
+    ssize_t result = try_to_accept(listener, NULL);
+    new_fd_end();
+    return result;
+}
+
 static ssize_t try_blocking_listener(int listener, void *unused)
 {
     return fd_attempt_if_ready(listener, POLLIN, try_to_accept, unused);
@@ -31,7 +40,8 @@ int cede_accept(int fd, int64_t deadline)
     struct fd_ref listener = fd_ref(fd);
     int flags = os_file_flags(fd);
     if (flags < 0) return flags;
-    if (flags & O_NONBLOCK) return (int)fd_retry(listener, POLLIN, try_to_accept, NULL, deadline);
+    if (flags & O_NONBLOCK)
+        return (int)fd_retry_with_pauses(listener, POLLIN, try_nonblocking_listener, &deadline, deadline);
     int listens = os_socket_get(fd, SO_ACCEPTCONN); /* or the mistake would show only when the fd had input */
     if (listens <= 0) return listens ? listens : -EINVAL;
     return (int)fd_retry_with_pauses(listener, POLLIN, try_blocking_listener, NULL, deadline);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "core/base/deadline.h"
-#include "core/io/fd.h"
+#include "core/io/new_fd.h"
 
 #define ATTEMPT_DELAY (250 * CEDE_MS)
 
@@ -17,7 +17,7 @@ struct race {
     size_t count;
     struct pollfd sockets[ATTEMPTS_MAX]; /* oldest first */
     const struct address *addresses[ATTEMPTS_MAX];
-    int64_t next_begins_at;
+    int64_t next_begins_at, deadline;
     int error;
 };
 
@@ -49,7 +49,7 @@ static int try_to_connect(int fd, const struct address *address)
 
 static void note_failure(struct race *race, int error)
 {
-    race->error = address_telling_error(race->error, error);
+    race->error = error == -ECANCELED ? error : address_telling_error(race->error, error);
     race->next_begins_at = 0;
 }
 
@@ -79,10 +79,10 @@ static int check(struct race *race, size_t index)
 static int open_socket(struct race *race, int family)
 {
     if (race->count == ATTEMPTS_MAX) cede_close(withdraw(race, 0));
-    int fd = os_socket_open(family, SOCK_STREAM);
+    int fd = new_socket(family, SOCK_STREAM, race->deadline);
     if ((fd != -EMFILE && fd != -ENFILE) || !race->count) return fd;
     cede_close(withdraw(race, 0)); /* at the fd limit, the addresses go one after another */
-    return os_socket_open(family, SOCK_STREAM);
+    return new_socket(family, SOCK_STREAM, race->deadline);
 }
 
 /* Gives the fd if it has connected already, and else -1. */
@@ -107,8 +107,9 @@ static int begin(struct race *race, const struct address *address)
     return check(race, race->count - 1); /* on loopback the handshake is over by now, which spares the wait */
 }
 
-static int run(struct race *race, const struct address *next, const struct address *end, int64_t deadline)
+static int run(struct race *race, const struct address *next, const struct address *end)
 {
+    int64_t deadline = race->deadline;
     for (int fd = -1;;) {
         while (fd < 0 && next < end && (!race->count || race->next_begins_at <= os_now())) fd = begin(race, next++);
         if (fd >= 0) return fd;
@@ -126,8 +127,8 @@ int connect_to_any(struct address *each, size_t count, int64_t deadline)
     int error = fd_yield_point(deadline);
     if (error) return error;
     interleave(each, count);
-    struct race race = {0};
-    int result = run(&race, each, each + count, deadline);
+    struct race race = {.deadline = deadline};
+    int result = run(&race, each, each + count);
     while (race.count) cede_close(withdraw(&race, race.count - 1));
     return result;
 }

@@ -2,6 +2,7 @@
 #include "core/io/backoff.h"
 #include "core/io/connect.h"
 #include "core/io/fd.h"
+#include "core/io/new_fd.h"
 #include "core/io/resolve.h"
 #include "core/sched/preemption.h"
 
@@ -59,7 +60,7 @@ static int connect_unix(int fd, const struct network *network, const struct addr
 static ssize_t dial_at(const struct address *address, void *context, int64_t deadline)
 {
     const struct network *network = context;
-    int fd = os_socket_open(address->any.sa_family, network->type);
+    int fd = new_socket(address->any.sa_family, network->type, deadline);
     if (fd < 0) return fd;
     fd_adopt(fd, false);
     int error = network->family == AF_UNIX ? connect_unix(fd, network, address, deadline) : connect_ip(fd, address);
