@@ -36,8 +36,9 @@ int os_socket_get(int fd, int option);
 int os_socket_local_address(int fd, struct address *address);
 int os_socket_peer_address(int fd, struct address *address);
 
-/* Neither blocks, whatever the socket's flags, and neither raises SIGPIPE. */
+/* None blocks, whatever the socket's flags, or raises SIGPIPE. */
 ssize_t os_socket_receive(int fd, struct msghdr *message, int flags);
+ssize_t os_socket_receive_from(int fd, void *buffer, size_t size, struct address *sender);
 ssize_t os_socket_send(int fd, const struct msghdr *message, int flags);
 
 /* The number of the network interface with this name, which is shorter than IF_NAMESIZE; -ENODEV if there is none. */

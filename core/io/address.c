@@ -2,7 +2,6 @@
 #include "core/io/address.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
 #include <string.h>
 
 #define DIGITS "0123456789"
@@ -194,14 +193,40 @@ int target_parse(const char *text, int family, struct target *target)
 
 /* ---- Printing ---- */
 
+/* These give the end of what they wrote. Every datagram's sender is printed, and printf would cost more than the rest
+ * of the call. */
+static char *print_number(char *text, uint32_t number)
+{
+    for (uint32_t rest = number; rest >= 10; rest /= 10) text++;
+    char *end = text + 1;
+    do *text-- = DIGITS[number % 10];
+    while (number /= 10);
+    return end;
+}
+
+static char *print_v4(char *text, const struct sockaddr_in *address)
+{
+    for (int shift = 24; shift >= 0; shift -= 8) {
+        text = print_number(text, ntohl(address->sin_addr.s_addr) >> shift & UINT8_MAX);
+        if (shift) *text++ = '.';
+    }
+    return text;
+}
+
+static char *print_v6(char *text, const struct sockaddr_in6 *address)
+{
+    *text++ = '[';
+    inet_ntop(AF_INET6, &address->sin6_addr, text, INET6_ADDRSTRLEN);
+    text += strlen(text);
+    if (address->sin6_scope_id) text = print_number(stpcpy(text, "%"), address->sin6_scope_id);
+    return stpcpy(text, "]");
+}
+
 static void print_ip(struct address address, char text[CEDE_ADDRESS_MAX])
 {
-    char host[INET6_ADDRSTRLEN], zone[sizeof "%4294967295"] = "";
     address_unmap(&address);
-    bool v6 = address.any.sa_family == AF_INET6;
-    inet_ntop(address.any.sa_family, v6 ? (void *)&address.v6.sin6_addr : &address.v4.sin_addr, host, sizeof host);
-    if (v6 && address.v6.sin6_scope_id) (void)snprintf(zone, sizeof zone, "%%%u", address.v6.sin6_scope_id);
-    (void)snprintf(text, CEDE_ADDRESS_MAX, v6 ? "[%s%s]:%u" : "%s%s:%u", host, zone, address_port(&address));
+    text = address.any.sa_family == AF_INET ? print_v4(text, &address.v4) : print_v6(text, &address.v6);
+    *print_number(stpcpy(text, ":"), address_port(&address)) = '\0';
 }
 
 static void print_unix(const struct address *address, char text[CEDE_ADDRESS_MAX])

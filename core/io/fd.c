@@ -15,15 +15,25 @@ int fd_yield_point(int64_t deadline)
     return is_canceled(task_current(), deadline) ? -ECANCELED : 0;
 }
 
+static ssize_t try_once(struct fd_watch *watch, fd_attempt *attempt, void *context, int64_t deadline)
+{
+    ssize_t result;
+    do {
+        if ((result = fd_yield_point(deadline)) || (result = fd_watch_begin_try(watch))) break;
+        result = attempt(watch->fd, context);
+        fd_watch_end_try(watch);
+    } while (result == -EINTR);
+    return result;
+}
+
 ssize_t fd_retry(struct fd_ref ref, int events, fd_attempt *attempt, void *context, int64_t deadline)
 {
     struct fd_watch watch;
     int error = fd_watch_init(&watch, ref, events);
-    for (bool trusting = true;
-         !error && !(error = fd_yield_point(deadline)) && !(error = fd_watch_begin_try(&watch));) {
-        ssize_t result = attempt(ref.fd, context);
-        fd_watch_end_try(&watch);
-        if (result == -EINTR) continue;
+    watch.is_taker = true;
+    for (bool trusting = true, has_waited = false; !error; has_waited = true) {
+        ssize_t result = try_once(&watch, attempt, context, deadline);
+        if (has_waited) fd_watch_pass_on(&watch);
         if (result != -EAGAIN) return result;
         if (events == POLLOUT) store_relaxed(watch.record->write_is_long, true);
         error = fd_watch_wait(&watch, 1, &trusting, deadline);

@@ -110,16 +110,27 @@ ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline
     return fd_retry(ref, POLLIN, try_to_receive, &receipt, deadline);
 }
 
+struct arrival {
+    struct iovec data;
+    struct address sender;
+};
+
+static ssize_t try_to_receive_from(int fd, void *context)
+{
+    struct arrival *arrival = context;
+    ssize_t result = os_socket_receive_from(fd, arrival->data.iov_base, arrival->data.iov_len, &arrival->sender);
+    if (result >= 0) order_acquire(FD_ORDER_KEY);
+    return result;
+}
+
 ssize_t cede_read_from(int fd, void *buf, size_t n, char from[CEDE_ADDRESS_MAX], int64_t deadline)
 {
     STOP_POINT();
-    struct address sender = {0};
-    struct iovec data = {buf, n};
-    struct msghdr message = {
-        .msg_name = &sender.room, .msg_namelen = sizeof sender.room, .msg_iov = &data, .msg_iovlen = 1};
-    ssize_t length = cede_recvmsg(fd, &message, 0, deadline);
-    sender.length = message.msg_namelen;
-    if (from) address_print(&sender, from); /* empty if the sender has no name, or nothing came */
+    struct fd_ref ref = fd_ref(fd);
+    struct arrival arrival = {.data = {buf, n}};
+    ssize_t length = (ssize_t)n < 0 ? -EINVAL : transfer_pending_error(fd, false);
+    if (!length) length = fd_retry(ref, POLLIN, try_to_receive_from, &arrival, deadline);
+    if (from) address_print(&arrival.sender, from); /* empty if the sender has no name, or nothing came */
     return length;
 }
 
@@ -197,11 +208,28 @@ static int family_in_reach(int fd)
     return address_is_v6_wildcard(&own) ? AF_UNSPEC : family;
 }
 
+/* Whether the text is one IP address as it stands, which a socket with this reach can send to. */
+static bool is_plain_ip(const char *text, int family, struct target *target)
+{
+    return family != AF_UNIX && !target_parse(text, family, target) && target->kind == TARGET_EXACT &&
+           !target->zone[0] && !address_is_v6_wildcard(&target->address);
+}
+
+/* The record's `reach` is one more than what family_in_reach last gave. That is trusted only for a plain address, which
+ * the kernel refuses if it does not suit the socket. */
 ssize_t cede_write_to(int fd, const void *buf, size_t n, const char *to, int64_t deadline)
 {
     STOP_POINT();
     struct datagram datagram = {fd_ref(fd), {(void *)buf, n}};
+    struct fd_record *record = fd < 0 ? NULL : fd_record(fd);
+    int remembered = record ? load_relaxed(record->reach) - 1 : -1;
+    struct target target;
+    bool trusts = remembered >= 0 && is_plain_ip(to, remembered, &target);
+    ssize_t result = trusts ? send_to(&target.address, &datagram, deadline) : -1;
+    if (result >= 0 || result == -EBADF) return result;
     int family = family_in_reach(fd);
     if (family < 0) return family;
+    if (trusts && family == remembered) return result;
+    if (record) store_relaxed(record->reach, (unsigned char)(family + 1));
     return resolve_and_use(to, family, TO_SEND, send_to, &datagram, deadline);
 }

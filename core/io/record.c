@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "core/sched/cpu_group.h"
 #include "core/sched/netpoll.h"
+#include "platform/file.h"
 
 /* A registration with the poller goes stale if the program closes the fd itself. Renewing it for every wait costs a
  * system call; so it is trusted for this long, and checked if the wait goes on. That holds for fds that cede made, and
@@ -19,6 +21,9 @@ static atomic_bool a_check_has_failed;
 
 #define WRITE_EVENTS (POLLOUT | POLLWRNORM | POLLWRBAND)
 #define ENDING_EVENTS (POLLERR | POLLHUP)
+
+/* A taker that passes an edge on wakes this many, so that a burst reaches a crowd in few steps. */
+enum { TAKERS_PER_PASS = 2 };
 
 enum { CHUNK_BITS = 15, CHUNK_RECORDS = 1 << CHUNK_BITS };
 
@@ -52,17 +57,38 @@ static unsigned edges_for(struct fd_record *record, int events)
            (concerns(events, FD_WRITING) ? load_acquire(record->edges[FD_WRITING]) : 0);
 }
 
+static struct fd_watch *watch_of(struct waiter *waiter)
+{
+    return CONTAINER_OF(waiter, struct fd_watch, waiter);
+}
+
+static bool has_missed_an_edge(struct fd_watch *watch)
+{
+    return edges_for(watch->record, watch->events) != watch->edges;
+}
+
+/* Under the record's lock. Those that have missed an edge are at the front, since nobody joins who has. */
+static void wake_takers(struct fd_record *record, size_t most, struct wake_batch *batch)
+{
+    for (struct waiter *first; most && (first = record->takers) && has_missed_an_edge(watch_of(first));) {
+        waiters_remove(&record->takers, first);
+        if (!waiter_claim(first, 0)) continue;
+        wake_batch_add(batch, first->wait);
+        most--;
+    }
+}
+
 static void signal_locked(struct fd_record *record, int events, struct wake_batch *batch)
 {
     for (enum direction direction = FD_READING; direction <= FD_WRITING; direction++)
         if (concerns(events, direction))
             store_release(record->edges[direction], load_relaxed(record->edges[direction]) + 1);
+    wake_takers(record, events & ENDING_EVENTS ? SIZE_MAX : 1, batch);
     struct waiter *waiting = record->waiters;
     record->waiters = NULL;
     for (struct waiter *waiter; (waiter = waiting);) {
         waiters_remove(&waiting, waiter);
-        struct fd_watch *watch = CONTAINER_OF(waiter, struct fd_watch, waiter);
-        if (edges_for(record, watch->events) == watch->edges)
+        if (!has_missed_an_edge(watch_of(waiter)))
             waiters_push(&record->waiters, waiter);
         else if (waiter_claim(waiter, 0))
             wake_batch_add(batch, waiter->wait);
@@ -86,6 +112,7 @@ static void forget_hints(struct fd_record *record)
     store_relaxed(record->is_tcp, false);
     store_relaxed(record->waits_long, false);
     store_relaxed(record->drained_at, 0);
+    store_relaxed(record->reach, 0);
 }
 
 void fd_adopt(int fd, bool is_tcp)
@@ -190,6 +217,21 @@ void fd_watch_end_try(struct fd_watch *watch)
     leave(watch->record, watch->fd);
 }
 
+/* Asking the kernel costs less than waking a taker to find nothing. If the fd is not ready, an edge is yet to come. */
+void fd_watch_pass_on(struct fd_watch *watch)
+{
+    struct fd_record *record = watch->record;
+    if (LIKELY(!load_racy(record->takers))) return;
+    if (!os_poll_now(&(struct pollfd){.fd = watch->fd, .events = (short)watch->events}, 1)) return;
+    struct task *self = runtime_enter(false);
+    struct wake_batch batch = {0};
+    lock_acquire(&record->lock, RANK_OBJECT);
+    wake_takers(record, TAKERS_PER_PASS, &batch);
+    lock_release(&record->lock);
+    wait_wake_all(&batch, self);
+    runtime_leave(self);
+}
+
 static bool is_watched(struct fd_record *record, int events)
 {
     return (~load_racy(record->watched_events) & (events | ENDING_EVENTS)) == 0;
@@ -218,9 +260,20 @@ static int register_with_poller(struct fd_watch *watch)
     if (error == -EEXIST)
         error =
             events == record->watched_events ? 0 : os_poller_change(netpoll_fd, watch->fd, events, (uint64_t)watch->fd);
-    if (!error) record->watched_events = events;
-
+    if (!error) record->watched_events = (uint16_t)events;
     return error;
+}
+
+static struct waiter **queue_of(struct fd_watch *watch)
+{
+    return watch->is_queued ? &watch->record->takers : &watch->record->waiters;
+}
+
+/* Nobody queues behind a task of another share, whose weight or limit could keep it from passing an edge on. */
+static bool may_queue(struct fd_watch *watch)
+{
+    struct waiter *first = watch->record->takers;
+    return !first || (watch_of(first)->events == watch->events && watch_of(first)->share == watch->share);
 }
 
 /* 1 if there is no need to wait. */
@@ -229,10 +282,11 @@ static int join(struct fd_watch *watch, struct wait *wait, bool trusting)
     struct fd_record *record = watch->record;
     watch->waiter = (struct waiter){.wait = wait};
     lock_acquire(&record->lock, RANK_OBJECT);
-    int result = is_closed(watch, load_relaxed(record->use)) || edges_for(record, watch->events) != watch->edges;
+    int result = is_closed(watch, load_relaxed(record->use)) || has_missed_an_edge(watch);
     if (!result && !(trusting && is_watched(record, watch->events))) result = register_with_poller(watch);
     if (result == -EPERM && watch->takes_any_file) result = 0;
-    if (!result) waiters_push(&record->waiters, &watch->waiter);
+    watch->is_queued = watch->is_taker && may_queue(watch);
+    if (!result) waiters_push(queue_of(watch), &watch->waiter);
     lock_release(&record->lock);
     return result;
 }
@@ -244,13 +298,14 @@ static int park(struct fd_watch *watches, size_t count, bool trusting, int64_t d
     struct wait on_stack, *wait = records_place(self, &on_stack, size);
     if (wait != &on_stack) watches = memcpy(wait + 1, watches, count * sizeof *watches);
     wait_init(wait, self, WAIT_FD, (void *)(intptr_t)(count ? watches->fd : -1), deadline);
+    if (count && watches->is_taker)
+        watches->share = (uint32_t)(uintptr_t)(self ? task_share(self) : &sched.shares.root);
     size_t joined = 0;
     int result = 0;
     while (joined < count && !(result = join(&watches[joined], wait, trusting))) joined++;
     if (!result || !wait_withdraw(wait, 0)) result = wait_park(wait, self);
     for (struct fd_watch *watch = watches; watch < watches + joined; watch++)
-        if (&watch->waiter != wait->winner)
-            waiters_leave(&watch->record->waiters, &watch->waiter, &watch->record->lock);
+        if (&watch->waiter != wait->winner) waiters_leave(queue_of(watch), &watch->waiter, &watch->record->lock);
     records_release(wait, &on_stack, size);
     runtime_leave(self);
     return (int)min64(result, 0);

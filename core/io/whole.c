@@ -10,7 +10,7 @@ static ssize_t cut_short(int fd, bool writing, size_t done, ssize_t error)
     if (error && error != -EBADF && !wait_was_cut_short((int)error) && !os_file_facts(fd, &facts) &&
         !facts.is_storage) {
         store_relaxed(fd_record(fd)->kept_for, facts.identity);
-        store_release(fd_record(fd)->kept_error[writing ? FD_WRITING : FD_READING], (int)error);
+        store_release(fd_record(fd)->kept_error[writing ? FD_WRITING : FD_READING], (short)error);
     }
     return (ssize_t)done;
 }
@@ -20,7 +20,7 @@ int transfer_pending_error(int fd, bool writing)
     if (fd < 0) return -EBADF;
     struct fd_record *record = fd_record(fd);
     if (!record) return -ENOMEM;
-    atomic_int *kept = &record->kept_error[writing ? FD_WRITING : FD_READING];
+    atomic_short *kept = &record->kept_error[writing ? FD_WRITING : FD_READING];
     if (LIKELY(!load_relaxed(*kept))) return 0;
     int error = atomic_exchange(kept, 0);
     struct file_facts facts;

@@ -72,7 +72,22 @@ ssize_t os_socket_receive(int fd, struct msghdr *message, int flags)
 
 ssize_t os_socket_send(int fd, const struct msghdr *message, int flags)
 {
-    return SYSCALL(SYS_sendmsg, fd, message, flags | MSG_DONTWAIT | MSG_NOSIGNAL);
+    flags |= MSG_DONTWAIT | MSG_NOSIGNAL;
+    bool has_odd_name =
+        message->msg_name && (!message->msg_namelen || message->msg_namelen > sizeof(struct sockaddr_storage));
+    if (message->msg_iovlen != 1 || message->msg_controllen || has_odd_name)
+        return SYSCALL(SYS_sendmsg, fd, message, flags);
+    /* The kernel has less to copy. */
+    const struct iovec *data = message->msg_iov;
+    return SYSCALL(SYS_sendto, fd, data->iov_base, data->iov_len, flags, message->msg_name, message->msg_namelen);
+}
+
+ssize_t os_socket_receive_from(int fd, void *buffer, size_t size, struct address *sender)
+{
+    socklen_t length = sizeof sender->room;
+    ssize_t result = SYSCALL(SYS_recvfrom, fd, buffer, size, MSG_DONTWAIT, &sender->room, &length);
+    if (result >= 0) sender->length = length;
+    return result;
 }
 
 int os_interface_index(const char *name)

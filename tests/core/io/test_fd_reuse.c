@@ -269,3 +269,21 @@ TEST(a_close_that_races_with_a_read_always_ends_it, .in_task = true)
         link_close(link);
     }
 }
+
+TEST_ANYWHERE(a_datagram_socket_of_another_family_can_take_the_number)
+{
+    struct server udp = server_open("udp", "127.0.0.1:0"), local = server_open("unixgram", abstract_name());
+    int number = OK(cede_listen("udp", "127.0.0.1:0"));
+    for (int round = 0; round < 4; round++) {
+        const struct server *right = round % 2 ? &local : &udp;
+        int fresh = OK(socket(round % 2 ? AF_UNIX : AF_INET, SOCK_DGRAM, 0));
+        OK(dup2(fresh, number));
+        OK(close(fresh));
+        if (round == 1) /* where this text is a path */
+            assert_int_equal(cede_write_to(number, "x", 1, udp.address, patient_deadline()), -ENOENT);
+        for (int i = 0; i < 2; i++) {
+            assert_int_equal(cede_write_to(number, "y", 1, right->address, patient_deadline()), 1);
+            expect_text(right->fd, "y");
+        }
+    }
+}
