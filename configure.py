@@ -174,6 +174,9 @@ def plan_bench(plan: Plan) -> list[str]:
     timed = plan.objects(library_sources(), "$library_flags -DCEDE_TIME_LOCKS", "obj/timed")
     timed = [plan.build("$builddir/obj/timed/cede.o", "combine", timed)]
     programs.append(plan.build("$builddir/bench/cede-timed", "link", plan.objects(on_cede) + timed, extra=libs))
+    for name in ("load", "backends"):
+        outside = [f"tools/bench/outside/{name}.c", "tools/common/measure.c"]
+        programs.append(plan.program(f"bench/{name}", outside, "none", libs))
     return programs + [plan.program("bench/pthreads", sources("tools/bench/pthreads/*.c") + common, "none", libs)]
 
 

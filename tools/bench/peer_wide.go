@@ -444,9 +444,7 @@ func connections() string {
 // dial turns off keep-alive probes, whose system calls cede does not make.
 func dial() string {
 	const n = 3000
-	config, dialer := net.ListenConfig{KeepAlive: -1}, net.Dialer{KeepAlive: -1}
-	config.SetMultipathTCP(false)
-	ln := must(config.Listen(context.Background(), "tcp4", "127.0.0.1:0"))
+	ln, dialer := listenPlainly(), net.Dialer{KeepAlive: -1}
 	go func() {
 		for {
 			check(must(ln.Accept()).Close())

@@ -218,6 +218,20 @@ WIDE = [
     Row("thread-mutex", "ns", "per lock and unlock, on 4 threads", LEVEL),
 ]
 
+SERVERS = [
+    Row("readers 1000", "ns", "per message, on one pipe", costs_as("readers 1", "1 reader", 0.5)),
+    Row("readers 1000", "ns", "per message, on one pipe", LEVEL),
+    Row("dials 2000", "threads", "peak, for dials at once", Target(most=lambda procs: 2 * procs + 8), (GO,)),
+    *(Row(f"http-load {percent}", f"{rank}_us", f"latency at {percent}% of capacity, {rank}", LEVEL, only_procs=1,
+          once=True) for percent in (30, 60, 90) for rank in ("p50", "p99")),
+    *(Row("pair-and-jobs", f"{rank}_us", f"a job's wait beside a ping-pong pair, {rank}", LEVEL, only_procs=2)
+      for rank in ("p50", "p99")),
+    Row("pair-and-jobs", "ns", "per round trip of that pair", LEVEL, only_procs=2),
+    Row("gateway 60", "p99_us", "quick requests at 60% of capacity, p99", beats(GO, 2), once=True),
+    Row("gateway", "per_second", "requests per second", replace(LEVEL, more_is_better=True), once=True),
+    Row("pipeline", "ns", "per item, through three uneven stages", LEVEL),
+]
+
 CROWDED = [replace(row, target=LEVEL, only_procs=PAST_THE_CORES) for row in HEADLINE
            if row.workload in ("yield", "pingpong", "spawn 100", "skynet", "mpmc", "mutex")]
 
@@ -235,4 +249,4 @@ TENFOLD = [
     ]
 ]
 
-ROWS = HEADLINE + CONTRACT + TENANTS + WIDE + CROWDED + TENFOLD
+ROWS = HEADLINE + CONTRACT + TENANTS + WIDE + SERVERS + CROWDED + TENFOLD

@@ -1,5 +1,6 @@
 """The programs that are compared, and how to run a workload on one."""
 
+import functools
 import os
 import re
 import shutil
@@ -18,6 +19,9 @@ SETTINGS = {"threads": {"CEDE_SLICE": "200us"}}
 
 # Workloads that need more than the usual limit: `jobs` is 300 s of CPU time, and `tree` over 20.
 LONGER_LIMITS_SECONDS = {"jobs": 400, "tree": 120}
+
+# A row gives these servers a percentage of their capacity, which the program is given as requests a second.
+PACED = ("http-load", "gateway")
 
 Figures = dict[str, str]
 
@@ -92,11 +96,20 @@ def build_go_peer(build_dir: Path) -> str:
     return found[1]
 
 
+@functools.cache
+def capacity(server: str, procs: int, build_dir: Path) -> float:
+    """The requests a second of the slower side, flat out. Measured once, so that all runs get the same rates."""
+    present = [side for side in (Side.GO, Side.STATIC) if side.program(build_dir).is_file()]
+    return min(float(run(Job(side, server, procs), build_dir)["per_second"]) for side in present)
+
+
 def run(job: Job, build_dir: Path) -> Figures:
     words = job.workload.split()
+    if words[0] in PACED and words[1:]:
+        words[1] = str(round(capacity(words[0], job.procs, build_dir) * int(words[1]) / 100))
     command = [str(job.side.program(build_dir)), *words]
     cpus = allowed_cpus()[:job.procs]
-    if job.side is Side.PTHREADS or job.workload == "http":  # whose client takes the next CPU
+    if job.side is Side.PTHREADS or words[0] in ("http", "http-load"):  # whose client takes the next CPU
         command = ["taskset", "--cpu-list", ",".join(map(str, cpus)), *command]
     settings = {"GOMAXPROCS": str(job.procs), "CEDE_MAXPROCS": str(job.procs), **SETTINGS.get(words[0], {})}
     output = output_of(command, settings, LONGER_LIMITS_SECONDS.get(words[0], TIME_LIMIT_SECONDS))

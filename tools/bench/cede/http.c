@@ -1,51 +1,15 @@
-/* HTTP servers under wrk, over loopback. */
+/* HTTP servers under load, over loopback. */
 #include <err.h>
-#include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
 #include <signal.h>
-#include <spawn.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "server.h"
 #include "tools/bench/side.h"
-#include "workloads.h"
 
 /* ---- Other programs ---- */
-
-struct program {
-    pid_t pid;
-    int output;
-    char text[4096];
-};
-
-static void program_start(struct program *program, const char *const *argv)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) err(1, "pipe2");
-    *program = (struct program){.output = ends[0]};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    must(-posix_spawnp(&program->pid, argv[0], &actions, NULL, (char *const *)argv, environ), argv[0]);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-}
-
-/* Waits for its end, and keeps what it printed. */
-static void program_finish(struct program *program)
-{
-    memset(program->text, 0, sizeof program->text);
-    MUST((int)cede_read_full(program->output, program->text, sizeof program->text - 1, CEDE_FOREVER));
-    MUST(cede_close(program->output));
-    int status;
-    if (waitpid(program->pid, &status, 0) < 0 || status != 0) errx(1, "http: a program failed\n%s", program->text);
-}
 
 static const char *text_after(const struct program *program, const char *label)
 {
@@ -72,42 +36,26 @@ static void write_url(char url[URL_SIZE], const char *address, const char *path)
 
 /* ---- The least that a server can do ---- */
 
-static atomic_long served;
-
-static void serve(void *connection)
+static const char *say_hello(const char *request)
 {
-    static const char response[] =
-        "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 13\r\n\r\nHello, World!";
-    int fd = (int)(intptr_t)connection;
-    char buffer[4096];
-    for (size_t held = 0; held < sizeof buffer;) {
-        ssize_t n = cede_read(fd, buffer + held, sizeof buffer - held, CEDE_FOREVER);
-        if (n <= 0) break;
-        char *rest = buffer;
-        char *end = buffer + held + n;
-        for (char *blank; (blank = memmem(rest, (size_t)(end - rest), "\r\n\r\n", 4)); rest = blank + 4)
-            if (cede_write(fd, response, sizeof response - 1, CEDE_FOREVER) == sizeof response - 1) served++;
-        held = (size_t)(end - rest);
-        memmove(buffer, rest, held);
-    }
-    cede_close(fd);
+    (void)request;
+    return HTTP_HELLO;
 }
 
-static void accept_all(void *listener)
+/* http-load [RATE]. Run this and the next confined to CPU 0: the client takes CPU 1. */
+static void http_load(void)
 {
-    for (;;) MUST(cede_go(serve, (void *)(intptr_t)side_accept((int)(intptr_t)listener)));
+    char address[CEDE_ADDRESS_MAX];
+    server_start(say_hello, address);
+    server_report_load(address, true);
 }
 
-/* Run it confined to CPU 0: wrk takes CPU 1. */
 static void http(void)
 {
-    int listener = cede_listen("tcp4", "127.0.0.1:0");
-    must(listener, "cede_listen");
     char address[CEDE_ADDRESS_MAX];
     char url[URL_SIZE];
-    MUST(cede_local_address(listener, address));
+    server_start(say_hello, address);
     write_url(url, address, "/");
-    MUST(cede_go(accept_all, (void *)(intptr_t)listener));
 
     clock_t cpu_before = clock();
     int64_t start = measure_now();
@@ -116,7 +64,7 @@ static void http(void)
     double rate = wrk_finish(&wrk);
     double cpu_us = (double)(clock() - cpu_before) * 1e6 / CLOCKS_PER_SEC;
     double wall_us = (double)(measure_now() - start) / US;
-    report("rps=%.2f cpu_us=%.2f util=%.2f", rate, cpu_us / (double)served, cpu_us / wall_us);
+    report("rps=%.2f cpu_us=%.2f util=%.2f", rate, cpu_us / (double)server_count(), cpu_us / wall_us);
 }
 
 /* ---- The example, which is linked statically whichever program starts it ---- */
@@ -134,10 +82,8 @@ static double p99_us(const char *url)
 /* Returns its address, which lasts until program_finish. */
 static const char *start_example(struct program *server)
 {
-    char self[PATH_MAX];
     char path[PATH_MAX];
-    if (!realpath("/proc/self/exe", self)) err(1, "/proc/self/exe");
-    snprintf(path, sizeof path, "%s/../examples/http", dirname(self));
+    program_find(path, "../examples/http");
     /* The limit ends it if this program fails first. */
     program_start(server, (const char *[]){"timeout", "--foreground", "30", path, "127.0.0.1:0", NULL});
     MUST((int)cede_read(server->output, server->text, sizeof server->text - 1, CEDE_FOREVER));
@@ -168,4 +114,5 @@ static void http_busy(void)
     report("alone_us=%.0f busy_us=%.0f added_us=%.0f slow_rps=%.2f", alone, busy, busy - alone, slow_rate);
 }
 
-const struct workload http_workloads[] = {{"http", http}, {"http-busy", http_busy}, {NULL, NULL}};
+const struct workload http_workloads[] = {
+    {"http", http}, {"http-load", http_load}, {"http-busy", http_busy}, {NULL, NULL}};

@@ -87,6 +87,68 @@ static void connections(void)
     free(ends);
 }
 
+struct mailbox {
+    int fd;
+    cede_chan *receipts;
+};
+
+static void read_messages(void *arg)
+{
+    const struct mailbox *mailbox = arg;
+    for (char message[MESSAGE_SIZE]; side_read_full(mailbox->fd, message, sizeof message);)
+        MUST(cede_chan_send(mailbox->receipts, NULL, CEDE_FOREVER));
+}
+
+/* readers [COUNT]: all read one pipe. A message is written once the one before has been read. */
+static void readers(void)
+{
+    enum { MESSAGES = 50000 };
+    int ends[2];
+    if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) != 0) err(1, "pipe2");
+    static struct mailbox mailbox;
+    mailbox = (struct mailbox){ends[0], must_make_channel(0, 0)};
+    for (long i = argument(1, 1000); i; i--) MUST(cede_go(read_messages, &mailbox));
+    cede_sleep(50 * CEDE_MS);
+    char message[MESSAGE_SIZE] = {0};
+    int64_t start = measure_now();
+    for (int i = 0; i < MESSAGES; i++) {
+        if (!side_write(ends[1], message, sizeof message)) errx(1, "readers: a write failed");
+        MUST(cede_chan_recv(mailbox.receipts, NULL, CEDE_FOREVER));
+    }
+    report_time_each(start, MESSAGES);
+}
+
+static void keep_all(void *listener)
+{
+    for (;;) side_accept((int)(intptr_t)listener);
+}
+
+static void dial_and_keep(void *address)
+{
+    must_open(cede_dial("tcp4", address, CEDE_FOREVER), "cede_dial");
+}
+
+/* dials [COUNT]: all at once, so that the kernel must grow the fd table. */
+static void dials(void)
+{
+    allow_most_fds();
+    int listener = must_open(cede_listen("tcp4", "127.0.0.1:0"), "cede_listen");
+    char address[CEDE_ADDRESS_MAX];
+    MUST(cede_local_address(listener, address));
+    MUST(cede_go(keep_all, (void *)(intptr_t)listener));
+    cede_wg group = {0};
+    int64_t start = measure_now();
+    start_tasks(&group, argument(1, 2000), dial_and_keep, address);
+    long most = 0;
+    for (bool is_over = false; !is_over;) {
+        is_over = cede_wg_wait(&group, cede_after(20 * CEDE_MS)) == 0;
+        long threads = measure_status("Threads");
+        if (threads > most) most = threads;
+    }
+    report_time(start);
+    report("threads=%ld", most);
+}
+
 static void hang_up_on_all(void *listener)
 {
     for (;;) MUST(cede_close(side_accept((int)(intptr_t)listener)));
@@ -159,4 +221,4 @@ static void stream(void)
 
 const struct workload io_workloads[] = {
     {"udp", udp},   {"stream", stream}, {"pipe", pipe_pingpong}, {"connections", connections},
-    {"dial", dial}, {NULL, NULL}};
+    {"dial", dial}, {"dials", dials},   {"readers", readers},    {NULL, NULL}};

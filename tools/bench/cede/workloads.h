@@ -21,6 +21,7 @@ extern const struct workload io_workloads[];
 extern const struct workload call_workloads[];
 extern const struct workload crew_workloads[];
 extern const struct workload weighted_workloads[];
+extern const struct workload program_workloads[];
 
 /* Longer than any workload. */
 #define HOUR (3600 * CEDE_SEC)
