@@ -39,7 +39,9 @@ LINKINGS = {"static": "$builddir/libcede.a", "shared": "$builddir/libcede.so"}
 TEST_LIBS = "-lcmocka -lm"
 COMPONENT_LIBS = "-lz -lsqlite3 -lcrypto -llua5.4"
 CANCELLATION_LIBS = "-lhiredis -lpq -lcurl -lsqlite3 -llua5.4 -lpcre2-8"
-EXAMPLE_LIBS = {"lua": "-llua5.4", "scripts": "-llua5.4"}
+EXAMPLE_LIBS = {"lua": "-llua5.4", "scripts": "-llua5.4", "tls": "-lssl -lcrypto"}
+# Cross builds and sanitizer builds do without these libraries, and without their servers.
+DATABASE_EXAMPLE_LIBS = {"redis": "-lhiredis", "postgresql": "-lpq"}
 
 RULES = """\
 rule preflight
@@ -154,12 +156,20 @@ def plan_libraries(plan: Plan) -> list[str]:
 def plan_tools(plan: Plan) -> list[str]:
     plan.section("Examples and the stress tool")
     names = [Path(file).stem for file in sources("tools/examples/*.c")]
-    examples = [plan_example(plan, name) for name in names if name not in EXAMPLE_LIBS]
+    examples = [plan_example(plan, name) for name in names if name not in EXAMPLE_LIBS | DATABASE_EXAMPLE_LIBS]
     return examples + [plan.program("cede-stress", sources("tools/stress/*.c", "tools/common/*.c"), libs="-lm")]
 
 
 def plan_example(plan: Plan, name: str) -> str:
-    return plan.program(f"examples/{name}", [f"tools/examples/{name}.c"], libs=EXAMPLE_LIBS.get(name, ""))
+    libs = (EXAMPLE_LIBS | DATABASE_EXAMPLE_LIBS).get(name, "")
+    return plan.program(f"examples/{name}", [f"tools/examples/{name}.c"], libs=libs)
+
+
+def plan_database_examples(plan: Plan, wanted: bool) -> list[str]:
+    if not wanted:
+        plan.objects(["tests/tools/test_databases.c"], "-DWITHOUT_DATABASES")
+        return []
+    return [plan_example(plan, name) for name in DATABASE_EXAMPLE_LIBS]
 
 
 def plan_bench(plan: Plan) -> list[str]:
@@ -303,6 +313,7 @@ def main() -> None:
     default = plan_libraries(plan) + plan_tools(plan)
     plan.section("Examples that use other libraries")
     tests = [plan_example(plan, name) for name in EXAMPLE_LIBS]
+    tests += plan_database_examples(plan, wanted=not options.cross and not options.sanitize)
     # It measures the process's own heap and threads, which a sanitizer or an emulator would blur.
     tests += plan_cancellation(plan, wanted=not options.cross and not options.sanitize)
     tests += plan_tests(plan) + plan_suites(plan) + plan_embedding(plan)

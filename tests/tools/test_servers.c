@@ -1,26 +1,19 @@
 /* The example servers, echo and http. curl and wrk drive them over loopback. */
-#include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/io_support.h"
+#include "tests/background.h"
 
 #define QUICK_REQUEST "GET / HTTP/1.1\r\nHost: test\r\n\r\n"
 #define SLOW_REQUEST "GET /slow HTTP/1.1\r\nHost: test\r\n\r\n"
 #define QUICK_RESPONSE "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nquick\n"
 #define SLOW_RESPONSE "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nslow\n"
 
-/* It is in the case's process group, which the runner ends. */
-static struct {
-    pid_t pid;
-    int output;
-    char address[CEDE_ADDRESS_MAX];
-} server;
+static struct background server;
 
 static void expect_end(int fd)
 {
@@ -30,21 +23,7 @@ static void expect_end(int fd)
 
 static void start_server_at(const char *program, const char *address)
 {
-    int ends[2];
-    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    char *const *argv = child_command((const char *[]){test_built(program), address, NULL});
-    assert_int_equal(posix_spawnp(&server.pid, argv[0], &actions, NULL, argv, environ), 0);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    server.output = ends[0];
-
-    expect_text(server.output, "listening on ");
-    assert_true(cede_read(server.output, server.address, sizeof server.address - 1, patient_deadline()) > 0);
-    server.address[strcspn(server.address, "\n")] = '\0';
-    assert_contains(server.address, "127.0.0.1:");
+    server = background_serve((const char *[]){test_built(program), address, NULL}, false);
 }
 
 static void start_server(const char *program)
