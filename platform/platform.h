@@ -24,6 +24,7 @@
  *   cpu_ask_valgrind(request, a, b)    a client request; it does nothing and gives 0 on a real CPU
  *   CPU_UNWINDER_CHECKS_READS          whether unw_step survives a stack that holds nonsense
  *   CPU_TLS_ABOVE_POINTER              whether thread-locals lie above the thread pointer
+ *   CPU_CACHES_THREAD_POINTER          whether compiled code keeps the thread pointer in a register across calls
  * None of the thread-local accessors leaves a pointer to the thread's storage in a register, where it would make
  * every later point of a movable task look unsafe. */
 #if defined(__x86_64__)

@@ -13,8 +13,8 @@
  *    its starter's mask and locale. If cede is loaded by dlopen, it sees neither such locks nor masks nor locales.
  *  - In a task whose group is cancelled, a call marked "Cancellable" does nothing and gives -ECANCELED, at once or
  *    when the cancellation comes. A call made with CEDE_NOWAIT is not a wait, and goes ahead.
- *  - Locks and wait groups are ready when zeroed, and may not be copied while in use. One of them, or a channel,
- *    may be freed as soon as the last wait on it returns.
+ *  - Locks, semaphores and wait groups are ready when zeroed, and may not be copied while in use. One of them, or a
+ *    channel, may be freed as soon as the last wait on it returns.
  *  - Misuse that cannot return an error aborts, with a line on stderr that names the call. */
 #ifndef CEDE_H
 #define CEDE_H
@@ -24,6 +24,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/uio.h>
@@ -302,6 +303,29 @@ typedef struct cede_once {
  * Returns 0, or -EINVAL if once or fn is null. */
 CEDE_API int cede_once_do(cede_once *once, cede_fn *fn, void *arg);
 
+/* ---- Semaphores ---- */
+
+/* A count of permits, which have no owner. A zeroed one has none. */
+typedef struct cede_sem {
+    uint64_t state;
+    uint64_t reserved;
+} cede_sem;
+
+/* A semaphore that starts with n permits:  static cede_sem slots = CEDE_SEM_INIT(8); */
+// clang-format off
+#define CEDE_SEM_INIT(n) {(unsigned)(n), 0}
+// clang-format on
+
+/* Waits for a permit and takes it. Waiters get permits in the order in which they came. Returns 0; -ETIMEDOUT; -EINVAL
+ * if s is null. On failure it has taken none. Cancellable. */
+CEDE_API int cede_sem_acquire(cede_sem *s, int64_t deadline);
+
+/* Adds n permits. It never fails and never waits, so a cancelled task can give back what it took. */
+CEDE_API void cede_sem_release(cede_sem *s, unsigned n);
+
+/* How many permits are free at the moment; 0 if s is null. */
+CEDE_API uint64_t cede_sem_value(const cede_sem *s);
+
 /* ---- Channels ---- */
 
 typedef struct cede_chan cede_chan;
@@ -467,6 +491,17 @@ CEDE_API void cede_interruptible_end(void);
  * groups included, and that nothing else needs fn to finish or points into its frames. -EINVAL if fn is null. */
 CEDE_API int cede_stoppable(cede_group_fn *fn, void *arg);
 
+/* ---- Parallel loops ---- */
+
+/* Does the work of the indexes from `begin` up to, but not including, `end`. Returns 0, or an error. */
+typedef int cede_for_fn(size_t begin, size_t end, void *arg);
+
+/* Calls fn with ranges that cover 0 to n once, from one new task for each P, and waits for those tasks. The ranges grow
+ * and shrink with the time that fn takes, so the work may be uneven. fn may wait, and may call cede_for. The tasks form
+ * a group: the first error cancels them, and no range begins after that. Returns 0; that error; -EINVAL if fn is null;
+ * an error of cede_go. However it ends, no call of fn is still running. Cancellable. */
+CEDE_API int cede_for(size_t n, cede_for_fn *fn, void *arg);
+
 /* ---- File descriptors ----
  * These calls take any fd, blocking or not, never change its flags, and act as the system call does on a blocking one.
  * Only the task waits, unless the fd cannot be polled, as a regular file cannot: then its thread blocks, past any
@@ -499,6 +534,34 @@ CEDE_API int cede_poll(struct pollfd *fds, size_t n, int64_t deadline);
 /* Closes the fd; whoever waits on it gets -EBADF. With no waiter, plain close is safe too. Returns 0 or close's error.
  */
 CEDE_API int cede_close(int fd);
+
+/* ---- Streams ---- */
+
+/* As fdopen, but the stream waits as cede_read and cede_write do, and fclose closes the fd as cede_close does. So each
+ * stdio call on it is one that waits, and is cancellable; it reports as stdio does, through ferror and errno. With
+ * "r+", reads and writes on a socket may alternate freely. The stream is for one task at a time and takes no stdio
+ * lock, so do not call fflush(NULL) while it is in use. It has no fileno. Returns null, and leaves the fd open, when
+ * out of memory; or, with a line on stderr, if the mode is none of fopen's or the fd is not open for it. */
+CEDE_API FILE *cede_fdopen(int fd, const char *mode);
+
+/* Sets the deadline of the stream's later waits, which at first is CEDE_FOREVER. A stdio call that reaches it fails
+ * with ETIMEDOUT, and may have read or written a part. Returns 0, or -EINVAL if the stream is not from cede_fdopen. */
+CEDE_API int cede_stream_set_deadline(FILE *stream, int64_t deadline);
+
+/* ---- Child processes and signals ---- */
+
+/* Waits until the child process ends, reaps it, and writes waitpid's status to *status unless that is null. Returns 0;
+ * -ETIMEDOUT; -ECHILD if there is no such child; -EINVAL if pid <= 0. After a deadline or a cancellation the child is
+ * untouched, and can be waited for again. It uses no SIGCHLD. Cancellable. */
+CEDE_API int cede_wait_child(pid_t pid, int *status, int64_t deadline);
+
+/* A channel that gets the number of each of these n signals, as an int, in place of what the signal did before. Only
+ * receive from it. Every channel for a signal gets it. Repeats that have not been received may merge, but no kind is
+ * lost. A signal that is sent to the process arrives whether or not the program has blocked it. Like any handler, this
+ * may interrupt a system call that SA_RESTART does not restart. cede_chan_free of a signal's last channel restores its
+ * action, and the child of a fork has that action too. Returns null when out of memory or fds; when the runtime cannot
+ * start; or, with a line on stderr, for no signals, SIGKILL, SIGSTOP, SIGURG or a fault such as SIGSEGV. */
+CEDE_API cede_chan *cede_signal_new(const int *signals, size_t n);
 
 /* ---- Networks ----
  * A network is "tcp", "udp" (each with 4 or 6 after it for one IP version), "unix", "unixgram" or "unixpacket". An IP

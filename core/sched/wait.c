@@ -3,9 +3,9 @@
 #include "core/stack/pack.h"
 
 const char *const wait_reason_names[WAIT_REASONS] = {
-    [WAIT_MUTEX] = "mutex",   [WAIT_RWLOCK] = "rwlock",  [WAIT_GROUP] = "wait group",
-    [WAIT_SLEEP] = "sleep",   [WAIT_SEND] = "chan send", [WAIT_RECEIVE] = "chan receive",
-    [WAIT_SELECT] = "select", [WAIT_COND] = "cond",      [WAIT_FD] = "fd",
+    [WAIT_MUTEX] = "mutex",    [WAIT_RWLOCK] = "rwlock",        [WAIT_GROUP] = "wait group", [WAIT_SLEEP] = "sleep",
+    [WAIT_SEND] = "chan send", [WAIT_RECEIVE] = "chan receive", [WAIT_SELECT] = "select",    [WAIT_COND] = "cond",
+    [WAIT_FD] = "fd",          [WAIT_SEMAPHORE] = "semaphore",
 };
 
 /* The states of wait.woken. */

@@ -26,6 +26,7 @@ enum wait_reason {
     WAIT_RECEIVE,
     WAIT_SELECT,
     WAIT_COND,
+    WAIT_SEMAPHORE,
     WAIT_FD,
     WAIT_REASONS
 };

@@ -145,7 +145,7 @@ void cede_chan_free(cede_chan *chan)
     order_release(&chan->references);
     if (atomic_fetch_sub(&chan->references, 1) > 1) return;
     order_acquire(&chan->references);
-    if (chan->is_timer) cede_timer_reset(chan, CEDE_FOREVER);
+    if (chan->stop_source) chan->stop_source(chan);
     if (chan->head.waiters || chan->senders) report_fatal("cede_chan_free: the channel still has waiters");
     KEEPING_ERRNO(free(chan));
 }

@@ -7,8 +7,8 @@
 #include "core/sched/wait.h"
 
 struct cede_chan {
-    struct cancellation head; /* the lock, whether it is closed, and the receivers */
-    bool is_timer;            /* see chan_timer.c */
+    struct cancellation head;         /* the lock, whether it is closed, and the receivers */
+    void (*stop_source)(cede_chan *); /* if the runtime sends to it: called before it is freed */
     size_t elem_size, capacity;
     size_t count, first;
     struct waiter *senders; /* a waiter's data is the element */

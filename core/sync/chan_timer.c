@@ -24,11 +24,16 @@ static int64_t tick(struct call_timer *call, int64_t deadline, int64_t now, stru
     return add_saturating(now, timer->period - (now - deadline) % timer->period); /* ticks keep their phase */
 }
 
+static void stop_timer(cede_chan *chan)
+{
+    cede_timer_reset(chan, CEDE_FOREVER);
+}
+
 static cede_chan *timer_new(int64_t deadline, int64_t period)
 {
     cede_chan *chan = runtime_start() ? NULL : chan_new(sizeof(int64_t), 1, sizeof(struct chan_timer));
     if (!chan) return NULL;
-    chan->is_timer = true;
+    chan->stop_source = stop_timer;
     struct chan_timer *timer = timer_of(chan);
     *timer = (struct chan_timer){.call.fire = tick, .chan = chan, .period = period};
     struct task *self = runtime_enter(false);
@@ -53,7 +58,7 @@ cede_chan *cede_ticker_new(int64_t period)
 
 int cede_timer_reset(cede_chan *chan, int64_t deadline)
 {
-    if (!chan || !chan->is_timer) return -EINVAL;
+    if (!chan || chan->stop_source != stop_timer) return -EINVAL;
     deadline_check(deadline);
     struct task *self = runtime_enter(false);
     struct call_timer *call = &timer_of(chan)->call;

@@ -4,8 +4,9 @@
 
 #include "core/sched/wait.h"
 
-/* Added to the address, so that a late look for a freed object never finds the waiters of another kind in its place. */
-enum parking_kind { PARKING_MUTEX, PARKING_WAIT_GROUP, PARKING_RWLOCK, PARKING_COND };
+/* Added to the address, so that a late look for a freed object never finds the waiters of another kind in its place.
+ * A mutex may lie at any multiple of 4, and the others lie at multiples of 8. */
+enum parking_kind { PARKING_MUTEX, PARKING_WAIT_GROUP, PARKING_RWLOCK, PARKING_COND, PARKING_SEMAPHORE = 5 };
 
 struct parking_waiter {
     struct waiter waiter;

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define CPU_TLS_ABOVE_POINTER 1
+#define CPU_CACHES_THREAD_POINTER 1
 #define CPU_UNWINDER_CHECKS_READS 0
 
 /* Here libunwind opens files to look for .debug_frame, stops at signed return addresses, and may cache a leaf function

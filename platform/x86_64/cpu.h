@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define CPU_TLS_ABOVE_POINTER 0
+#define CPU_CACHES_THREAD_POINTER 0
 #define CPU_HAS_QUICK_BACKTRACE 1
 #define CPU_UNWINDER_CHECKS_READS 1
 
