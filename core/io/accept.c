@@ -40,9 +40,8 @@ int cede_accept(int fd, int64_t deadline)
     struct fd_ref listener = fd_ref(fd);
     int flags = os_file_flags(fd);
     if (flags < 0) return flags;
-    if (flags & O_NONBLOCK)
-        return (int)fd_retry_with_pauses(listener, POLLIN, try_nonblocking_listener, &deadline, deadline);
+    if (flags & O_NONBLOCK) return (int)fd_retry(listener, POLLIN, try_nonblocking_listener, &deadline, deadline);
     int listens = os_socket_get(fd, SO_ACCEPTCONN); /* or the mistake would show only when the fd had input */
     if (listens <= 0) return listens ? listens : -EINVAL;
-    return (int)fd_retry_with_pauses(listener, POLLIN, try_blocking_listener, NULL, deadline);
+    return (int)fd_retry(listener, POLLIN, try_blocking_listener, NULL, deadline);
 }

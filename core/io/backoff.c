@@ -17,14 +17,6 @@ int back_off(int fd, int64_t *pause, int64_t deadline)
     return result >= 0 || result == -ETIMEDOUT ? 0 : result;
 }
 
-ssize_t fd_retry_with_pauses(struct fd_ref ref, int events, fd_attempt *attempt, void *context, int64_t deadline)
-{
-    for (int64_t pause = 0;;) {
-        ssize_t result = fd_retry(ref, events, attempt, context, deadline);
-        if (result != FD_TRY_LATER || (result = back_off(ref.fd, &pause, deadline))) return result;
-    }
-}
-
 ssize_t fd_attempt_if_ready(int fd, int events, fd_attempt *call, void *context)
 {
     static atomic_bool turns[TURNS][2];

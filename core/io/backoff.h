@@ -3,15 +3,9 @@
 
 #include "core/io/fd.h"
 
-/* What an attempt gives to be made again after a pause. It is beyond any errno value. */
-enum { FD_TRY_LATER = -5000 };
-
 /* Waits for the next pause; *pause starts at 0. Gives 0 to try again, -ETIMEDOUT, -ECANCELED, or -EBADF if cede_close
  * closes `fd`, which is -1 if nobody else has it. */
 int back_off(int fd, int64_t *pause, int64_t deadline);
-
-/* As fd_retry, and an attempt may also give FD_TRY_LATER. */
-ssize_t fd_retry_with_pauses(struct fd_ref ref, int events, fd_attempt *attempt, void *context, int64_t deadline);
 
 /* Makes an attempt out of a call that would block if the fd were not ready for `events`, POLLIN or POLLOUT. Two who
  * saw the same readiness would both go ahead, and one would block; so they take turns, and the other gets

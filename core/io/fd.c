@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/io/backoff.h"
 #include "core/io/record.h"
 #include "core/sync/chan.h"
 #include "platform/file.h"
@@ -31,9 +32,14 @@ ssize_t fd_retry(struct fd_ref ref, int events, fd_attempt *attempt, void *conte
     struct fd_watch watch;
     int error = fd_watch_init(&watch, ref, events);
     watch.is_taker = true;
+    int64_t pause = 0;
     for (bool trusting = true, has_waited = false; !error; has_waited = true) {
         ssize_t result = try_once(&watch, attempt, context, deadline);
         if (has_waited) fd_watch_pass_on(&watch);
+        if (UNLIKELY(result == FD_TRY_LATER)) {
+            error = back_off(ref.fd, &pause, deadline);
+            continue;
+        }
         if (result != -EAGAIN) return result;
         if (events == POLLOUT) store_relaxed(watch.record->write_is_long, true);
         error = fd_watch_wait(&watch, 1, &trusting, deadline);

@@ -1,5 +1,4 @@
 /* Sending and receiving messages and datagrams. */
-#include "core/io/backoff.h"
 #include "core/io/fd.h"
 #include "core/io/record.h"
 #include "core/io/resolve.h"
@@ -162,7 +161,7 @@ static ssize_t send_some(struct fd_ref ref, const struct transfer *part, void *c
     struct dispatch *dispatch = context;
     dispatch->message.msg_iov = (struct iovec *)part->buffers;
     dispatch->message.msg_iovlen = part->count;
-    ssize_t result = fd_retry_with_pauses(ref, POLLOUT, try_to_send, dispatch, deadline);
+    ssize_t result = fd_retry(ref, POLLOUT, try_to_send, dispatch, deadline);
     /* The address and the ancillary data go with the first bytes only. */
     dispatch->message = (struct msghdr){0};
     dispatch->flags &= ~MSG_FASTOPEN;

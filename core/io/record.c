@@ -25,23 +25,18 @@ static atomic_bool a_check_has_failed;
 /* A taker that passes an edge on wakes this many, so that a burst reaches a crowd in few steps. */
 enum { TAKERS_PER_PASS = 2 };
 
-enum { CHUNK_BITS = 15, CHUNK_RECORDS = 1 << CHUNK_BITS };
+struct fd_record *_Atomic fd_chunks[INT32_MAX / FD_CHUNK_RECORDS + 1];
 
-static struct fd_record *_Atomic chunks[(INT32_MAX >> CHUNK_BITS) + 1];
-
-struct fd_record *fd_record(int fd)
+struct fd_record *fd_record_in_new_chunk(int fd)
 {
-    struct fd_record *_Atomic *slot = &chunks[fd >> CHUNK_BITS], *chunk = load_acquire(*slot);
-    if (UNLIKELY(!chunk)) {
-        size_t size = CHUNK_RECORDS * sizeof *chunk;
-        struct fd_record *fresh = os_map_sparse(size);
-        if (!fresh) return NULL;
-        if (atomic_compare_exchange_strong(slot, &chunk, fresh))
-            chunk = fresh;
-        else
-            os_unmap(fresh, size);
-    }
-    return &chunk[fd % CHUNK_RECORDS];
+    size_t size = FD_CHUNK_RECORDS * sizeof(struct fd_record);
+    struct fd_record *chunk = NULL, *fresh = os_map_sparse(size);
+    if (!fresh) return NULL;
+    if (atomic_compare_exchange_strong(&fd_chunks[fd / FD_CHUNK_RECORDS], &chunk, fresh))
+        chunk = fresh;
+    else
+        os_unmap(fresh, size);
+    return &chunk[fd % FD_CHUNK_RECORDS];
 }
 
 /* An error or a hang-up concerns both directions, and a wait for nothing else counts as reading. */
@@ -311,18 +306,24 @@ static int park(struct fd_watch *watches, size_t count, bool trusting, int64_t d
     return (int)min64(result, 0);
 }
 
+/* Sysmon keeps the coarse time only while tasks run. If it is behind, a registration is just checked sooner. */
+static int64_t rough_now(void)
+{
+    return task_current() ? load_relaxed(coarse_now) : os_now();
+}
+
 int fd_watch_wait(struct fd_watch *watches, size_t count, bool *trusting, int64_t deadline)
 {
-    int64_t now = deadline > CEDE_NOWAIT ? os_now() : deadline;
-    if (deadline_has_passed_at(deadline, now)) return -ETIMEDOUT;
+    if (deadline_has_passed(deadline)) return -ETIMEDOUT;
     int error = runtime_start();
     if (error) return error;
+    int64_t now = rough_now();
     bool may_trust = *trusting;
     for (size_t i = 0; i < count; i++) *trusting &= fd_record_is_trusted(watches[i].record, watches[i].events);
     error = park(watches, count, *trusting, *trusting ? min64(deadline, now + TRUSTED_WAIT) : deadline);
     bool lapsed = *trusting && error == -ETIMEDOUT;
     if (lapsed || (may_trust && !*trusting)) {
-        bool waited_long = lapsed || os_now() - now > TRUSTED_WAIT;
+        bool waited_long = lapsed || rough_now() - now > TRUSTED_WAIT;
         for (size_t i = 0; i < count; i++) store_relaxed(watches[i].record->waits_long, waited_long);
     }
     if (!lapsed) return error;

@@ -55,8 +55,18 @@ struct fd_watch {
     uint32_t share;      /* a taker's, as the low half of its address */
 };
 
+enum { FD_CHUNK_RECORDS = 1 << 15 };
+
+extern HIDDEN struct fd_record *_Atomic fd_chunks[];
+
+struct fd_record *fd_record_in_new_chunk(int fd);
+
 /* For fd >= 0. Null when out of memory. */
-struct fd_record *fd_record(int fd);
+static inline struct fd_record *fd_record(int fd)
+{
+    struct fd_record *chunk = load_acquire(fd_chunks[(unsigned)fd / FD_CHUNK_RECORDS]);
+    return LIKELY(chunk) ? &chunk[(unsigned)fd % FD_CHUNK_RECORDS] : fd_record_in_new_chunk(fd);
+}
 
 /* Whether a wait for `events` would trust the fd's registration, and so end by itself in a moment. */
 bool fd_record_is_trusted(struct fd_record *record, int events);

@@ -102,8 +102,9 @@ struct operation {
     unsigned skipped_at; /* 0 unless the last try was skipped */
 };
 
-/* The call that suits a pipe blocks on no other file, and moves the right bytes if it moves any. */
-static ssize_t attempt_transfer(int fd, void *context)
+/* The call that suits a pipe blocks on no other file, and moves the right bytes if it moves any. It is inlined
+ * because each return that follows a system call is mispredicted. */
+ALWAYS_INLINE ssize_t attempt_transfer(int fd, void *context)
 {
     struct operation *operation = context;
     if (operation->uses_hints && load_relaxed(operation->record->is_pipe)) {
@@ -141,8 +142,7 @@ static ssize_t attempt_read(int fd, void *context)
 static ssize_t run_operation(struct fd_ref ref, struct operation *operation, int64_t deadline)
 {
     bool writing = operation->transfer.writing;
-    return fd_retry_with_pauses(ref, writing ? POLLOUT : POLLIN, writing ? attempt_transfer : attempt_read, operation,
-                                deadline);
+    return fd_retry(ref, writing ? POLLOUT : POLLIN, writing ? attempt_transfer : attempt_read, operation, deadline);
 }
 
 static ssize_t transfer_some(struct fd_ref ref, const struct transfer *part, void *unused, int64_t deadline)

@@ -37,7 +37,8 @@ void netpoll_break(void)
     os_eventfd_signal(netpoll_break_fd);
 }
 
-static void collect_fds(bool block, struct task_list *woken)
+/* Returns the time, or 0 if it had no need to read the clock. */
+static int64_t collect_fds(bool block, struct task_list *woken)
 {
     struct poll_event events[POLL_BATCH];
     int count = os_poller_wait(netpoll_fd, events, block);
@@ -48,10 +49,11 @@ static void collect_fds(bool block, struct task_list *woken)
         if (events[i].key < KEY_TIMERS) load_acquire(netpoll_on_edge)((int)events[i].key, events[i].events, &batch);
     }
     wake_batch_collect(&batch, woken);
+    return batch.began;
 }
 
 void netpoll(bool block, struct task_list *woken)
 {
-    if (block || netpoll_has_fds()) collect_fds(block, woken);
-    timers_fire_if_expired(os_now(), woken);
+    int64_t now = block || netpoll_has_fds() ? collect_fds(block, woken) : 0;
+    timers_fire_if_expired(now ? now : os_now(), woken);
 }
