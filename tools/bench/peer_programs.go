@@ -83,10 +83,12 @@ func reportLoad(address string, onNextCPU bool) string {
 	cmd.Stderr = os.Stderr
 	// Reading to the end first keeps Wait's system call from holding a P.
 	output := must(cmd.StdoutPipe())
+	before, _ := usage()
 	check(cmd.Start())
 	figures := must(io.ReadAll(output))
 	check(cmd.Wait())
-	return string(figures)
+	after, _ := usage()
+	return fmt.Sprintf("%s cpu_us=%.2f", figures, per(after-before, int(served.Load()))/1e3)
 }
 
 func sayHello([]byte) []byte { return hello }
@@ -139,7 +141,6 @@ func askAll(backends []backend) error {
 }
 
 func gateway() string {
-	calibrate()
 	others := exec.Command(findProgram("backends"))
 	output := must(others.StdoutPipe())
 	check(others.Start())
@@ -152,7 +153,7 @@ func gateway() string {
 			return badGateway
 		}
 		if bytes.HasPrefix(request, []byte("GET /slow ")) {
-			spinFor(50 * time.Millisecond)
+			spinSteps(30_000_000)
 		}
 		return hello
 	}), false)
@@ -200,7 +201,7 @@ func pipeline() string {
 
 func pairAndJobs() string {
 	calibrate()
-	pings, pongs := make(chan struct{}), make(chan struct{})
+	pings, pongs := make(chan struct{}, 1), make(chan struct{}, 1)
 	go func() {
 		for range pings {
 			pongs <- struct{}{}

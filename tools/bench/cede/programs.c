@@ -6,9 +6,17 @@
 #include "tools/bench/side.h"
 #include "tools/common/spin.h"
 
+/* The same instructions as Go's side runs. Only 0 gives 0. */
+static uint64_t work_on(uint64_t item, int steps)
+{
+    while (steps--) item = xorshift(item);
+    return item;
+}
+
 /* ---- A gateway that asks five backends for each request ---- */
 
 enum { BACKENDS = 5, IDLE_CONNECTIONS = 64, QUESTION_SIZE = 64 };
+enum { SLOW_STEPS = 30000000 }; /* about 50 ms */
 
 static struct backend {
     const char *address;
@@ -35,15 +43,14 @@ static const char *fan_out(const char *request)
     for (int i = 0; i < BACKENDS && !error; i++) error = cede_group_go(group, ask_backend, &backends[i], CEDE_FOREVER);
     if (!error) error = cede_group_wait(group, CEDE_FOREVER);
     cede_group_free(group);
-    if (error) return "HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\n\r\n";
-    if (strncmp(request, "GET /slow ", 10) == 0) spin_for(50 * MS);
+    if (error || !work_on(1, strncmp(request, "GET /slow ", 10) == 0 ? SLOW_STEPS : 0))
+        return "HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\n\r\n";
     return HTTP_HELLO;
 }
 
 /* gateway [RATE] */
 static void gateway(void)
 {
-    spin_calibrate();
     char path[PATH_MAX];
     static struct program others;
     program_find(path, "backends");
@@ -64,12 +71,6 @@ static void gateway(void)
 enum { ITEMS = 100000, WORKERS = 8, BUFFERED = 64 };
 
 static cede_chan *made, *worked;
-
-static uint64_t work_on(uint64_t item, int steps)
-{
-    while (steps--) item = xorshift(item);
-    return item;
-}
 
 static void make_items(void *unused)
 {
@@ -132,8 +133,8 @@ static void pair_and_jobs(void)
 {
     static int64_t waits[JOBS];
     spin_calibrate();
-    pings = must_make_channel(0, 0);
-    pongs = must_make_channel(0, 0);
+    pings = must_make_channel(0, 1); /* so that a send never waits, and the pair's steps always come in one order */
+    pongs = must_make_channel(0, 1);
     MUST(cede_go(return_pings, NULL));
     cede_wg jobs = {0};
     long trips = 0;

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tools/bench/side.h"
@@ -95,8 +96,9 @@ void server_report_load(const char *address, bool on_next_cpu)
     snprintf(rate, sizeof rate, "%ld", argument(0, 0));
     const char *port = strrchr(address, ':') + 1;
     struct program load;
+    clock_t cpu_before = clock();
     program_start(&load, on_next_cpu ? (const char *[]){"taskset", "-c", "1", path, port, rate, "spin", NULL}
                                      : (const char *[]){path, port, rate, NULL});
     program_finish(&load);
-    report("%s", load.text);
+    report("%s cpu_us=%.2f", load.text, (double)(clock() - cpu_before) * 1e6 / CLOCKS_PER_SEC / (double)served);
 }

@@ -86,7 +86,7 @@ static void run(long rate, bool spins)
     measured_from = start + (rate ? WARM_UP : 0); /* flat out, a warm-up would leave work behind */
     for (;;) {
         int64_t now = measure_now(), due = rate ? start + (int64_t)sent * SECOND / rate : now;
-        bool is_over = due >= measured_from + WINDOW, can_send = !is_over && sent < freed;
+        bool is_over = due >= measured_from + WINDOW && sent % SLOW_EVERY == 0, can_send = !is_over && sent < freed;
         if (is_over && freed == sent + CONNECTIONS) return;
         if (can_send && due <= now)
             send_request(due);
