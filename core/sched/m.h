@@ -44,6 +44,8 @@ struct m {
     signal_mask mask;                /* the thread's, unless its task carries an unread one */
     struct thread_copy *thread_copy; /* checkthreadstate's */
 
+    atomic_uint vain_unlocks; /* see core/sync/mutex.c */
+
     struct meter meter;
     _Atomic int64_t charged_to_groups; /* its thread's CPU time, as far as groups have been charged for it */
 

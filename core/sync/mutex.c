@@ -13,7 +13,11 @@
 #define PASSED_OVER_MAX CEDE_MS
 
 enum { WOKEN_TO_TRY, WOKEN_AS_OWNER };
-enum { FIRST_PAUSES = 64, LAST_PAUSES = 256, VAIN_UNLOCKS_MAX = 16 };
+enum { FIRST_PAUSES = 64, LAST_PAUSES = 256 };
+
+/* A heavy fence interrupts every core, where a real fence costs its caller a few nanoseconds. So a thread takes a mark
+ * off only after this many unlocks for each P that found a mark and no waiter, since it last had to wait. */
+enum { VAIN_UNLOCKS_PER_P = 1 << 15 };
 
 /* A slot that stays nonzero sends every unlock here, to a real fence, so that a waiter needs no heavy one. It is kept
  * so while its mutexes are in demand; and for good where the light fence is a real one, which inline code does not
@@ -30,7 +34,13 @@ static atomic_uint *word(cede_mutex *mutex)
 /* How many mutexes with this hash have a waiter that the next unlock must wake, and the two marks. */
 uint32_t cede_internal_armed[1024];
 
-static atomic_uchar vain_unlocks[sizeof cede_internal_armed / sizeof *cede_internal_armed];
+/* Only a hint, so a stale M does no harm. A task's is in its M, since checkthreadstate watches the thread-locals. */
+static atomic_uint *vain_unlocks(void)
+{
+    static _Thread_local atomic_uint of_plain_thread __attribute__((tls_model("initial-exec")));
+    struct task *self = task_current();
+    return self ? &self->m->vain_unlocks : &of_plain_thread;
+}
 
 static atomic_uint *armed(cede_mutex *mutex)
 {
@@ -90,7 +100,7 @@ static bool take_or_arm(cede_mutex *mutex)
         fence_against_unlocks();
         atomic_fetch_or(armed(mutex), ARMED_FOR_NOW);
     }
-    store_relaxed(vain_unlocks[cede_internal_slot(mutex)], 0);
+    store_relaxed(*vain_unlocks(), 0);
     atomic_thread_fence(memory_order_seq_cst);
     if (!try_take(mutex)) return false;
     arm(mutex, -1);
@@ -188,6 +198,15 @@ static NOINLINE void wake_first(cede_mutex *mutex, struct task *self)
     if (wait) wait_wake(wait, self);
 }
 
+static void note_vain_unlock(cede_mutex *mutex)
+{
+    atomic_uint *count = vain_unlocks();
+    unsigned vain = load_relaxed(*count) + 1;
+    bool is_enough = vain % VAIN_UNLOCKS_PER_P == 0 && (int)(vain / VAIN_UNLOCKS_PER_P) >= p_count_wanted();
+    store_relaxed(*count, is_enough ? 0 : vain);
+    if (is_enough) atomic_fetch_and(armed(mutex), ~ARMED_FOR_NOW);
+}
+
 static bool has_waiter_to_wake(cede_mutex *mutex)
 {
     fence_light();
@@ -195,8 +214,7 @@ static bool has_waiter_to_wake(cede_mutex *mutex)
     atomic_thread_fence(memory_order_seq_cst);
     unsigned slot = load_relaxed(*armed(mutex));
     if (slot & ARMED_WAITERS) return true;
-    if ((slot & ARMED_FOR_NOW) && atomic_fetch_add(&vain_unlocks[cede_internal_slot(mutex)], 1) >= VAIN_UNLOCKS_MAX)
-        atomic_fetch_and(armed(mutex), ~ARMED_FOR_NOW);
+    if (slot & ARMED_FOR_NOW) note_vain_unlock(mutex);
     return false;
 }
 

@@ -1,7 +1,10 @@
 /* The task lock. */
+#include <linux/membarrier.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
+#include "tests/filters.h"
 #include "tests/support.h"
 
 enum { CONTENDERS = 6, ROUNDS = 2000 };
@@ -112,6 +115,49 @@ TEST(waiting_tasks_hold_no_threads, .in_task = true)
     cede_mutex_unlock(&mutex);
     join_tasks(&waiters);
     assert_int_equal(passed, WAITERS);
+}
+
+/* What the inline unlock reads. */
+static uint32_t mark_of_mutex(void)
+{
+    return __atomic_load_n(&cede_internal_armed[cede_internal_slot(&mutex)], __ATOMIC_RELAXED);
+}
+
+static void contend_once(void)
+{
+    struct crowd waiter = {.kind = CROWD_OF_THREADS};
+    atomic_int passed = 0;
+    cede_mutex_lock(&mutex);
+    uint32_t without_waiter = mark_of_mutex();
+    crowd_start(&waiter, pass_through, &passed);
+    EVENTUALLY(mark_of_mutex() != without_waiter);
+    cede_mutex_unlock(&mutex);
+    crowd_join(&waiter);
+}
+
+static void lock_alone(int times)
+{
+    atomic_int passed = 0;
+    while (passed < times) pass_through(&passed);
+}
+
+/* There are no tasks, so nothing else calls membarrier. */
+TEST(occasional_contention_interrupts_the_other_cores_only_once, .procs = 1)
+{
+    contend_once();
+    forbid_system_call(SYS_membarrier);
+    for (int i = 0; i < 20; i++) {
+        lock_alone(1000);
+        contend_once();
+    }
+}
+
+TEST(unlocking_is_inline_again_once_contention_has_ended, .procs = 1)
+{
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) test_skip("membarrier");
+    contend_once();
+    assert_int_not_equal(mark_of_mutex(), 0);
+    EVENTUALLY((lock_alone(50000), !mark_of_mutex()));
 }
 
 TEST(unlocking_a_new_lock_aborts, .procs = 1, .dies_by = SIGABRT, .prints = "cede_mutex_unlock")
