@@ -10,6 +10,9 @@
 /* A blocked thread loses its P after this long even if nobody wants it, so that sysmon can sleep. */
 #define UNWANTED_SLEEP (10 * CEDE_MS)
 
+/* The CPU time that a thread may use to go from one blocking call to the next, and still count as blocked. */
+#define BETWEEN_BLOCKING_CALLS (100 * CEDE_US)
+
 /* A clock that stands still is only a hint: so does that of a thread which is throttled, or waits for a CPU. */
 static bool is_blocked(struct sample *sample, const struct sample *last, struct task *task, bool is_wanted)
 {
@@ -43,16 +46,23 @@ void sample_take(struct sample *sample, struct p *p, bool is_wanted, int64_t now
     if (sample->is_blocked && m_count(M_QUEUED)) sample->futex = futex_wait_of(m->tid);
 }
 
-/* Says whether it has cost a read of /proc. */
-static bool visit(struct m *m, bool may_search)
+/* Charges the thread, and says whether it has computed since the last visit. */
+static bool visit(struct m *m)
 {
-    int64_t cpu_time = os_thread_cpu_time(m->tid);
-    cpu_group_charge_running(m, cpu_time, NULL);
-    if (!may_search || !m_count(M_QUEUED) || cpu_time == m->not_on_futex_at) return false;
+    int64_t before = m->visited_at;
+    m->visited_at = os_thread_cpu_time(m->tid);
+    cpu_group_charge_running(m, m->visited_at, NULL);
+    return m->visited_at - before > BETWEEN_BLOCKING_CALLS;
+}
+
+/* Says whether it has cost a read of /proc. */
+static bool help_if_on_futex(struct m *m)
+{
+    if (!m_count(M_QUEUED) || m->visited_at == m->not_on_futex_at) return false;
     uint64_t schedtick = load_acquire(m->schedtick);
     struct futex_wait futex = futex_wait_of(m->tid);
     if (!futex.address) {
-        m->not_on_futex_at = cpu_time;
+        m->not_on_futex_at = m->visited_at;
         return true;
     }
     sched_lock();
@@ -65,19 +75,22 @@ static bool visit(struct m *m, bool may_search)
     return true;
 }
 
-void watch_threads_without_p(void)
+bool watch_threads_without_p(void)
 {
     enum { RECORDS_PER_TICK = 256, CLOCKS_PER_TICK = 16, SEARCHES_PER_TICK = 2 };
     static struct m *next;
-    if (!m_count(M_WITHOUT_P) || !(m_count(M_QUEUED) || cpu_groups_have_budgets())) return;
+    if (!m_count(M_WITHOUT_P)) return false;
+    bool any_computes = false;
     if (!next) next = load_acquire(m_records);
     for (int records = 0, clocks = 0, searches = 0; next && records < RECORDS_PER_TICK; records++) {
-        if (clocks == CLOCKS_PER_TICK || searches == SEARCHES_PER_TICK) return;
+        if (clocks == CLOCKS_PER_TICK || searches == SEARCHES_PER_TICK) break;
         struct m *m = next;
         next = m->next_record;
         struct task *task = load_racy(m->state) == M_WITHOUT_P ? load_relaxed(m->task) : NULL;
         if (!task || load_relaxed(task->inside)) continue;
         clocks++;
-        searches += visit(m, load_relaxed(task->state) == TASK_WITHOUT_P);
+        any_computes |= visit(m);
+        searches += load_relaxed(task->state) == TASK_WITHOUT_P && help_if_on_futex(m);
     }
+    return any_computes;
 }

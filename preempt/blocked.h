@@ -18,5 +18,6 @@ struct sample {
 /* Replaces the last sample. `is_wanted` says whether tasks wait for the P. */
 void sample_take(struct sample *sample, struct p *p, bool is_wanted, int64_t now);
 
-/* Visits a few of the threads that have a task and no P. It charges them, and helps those that wait for a lock. */
-void watch_threads_without_p(void);
+/* Visits a few of the threads that have a task and no P. It charges them, and helps those that wait for a lock.
+ * Says whether one of them computes. */
+bool watch_threads_without_p(void);

@@ -40,7 +40,7 @@
 
 struct tick {
     int64_t now, next;
-    bool handed_off, any_computing;
+    bool handed_off, any_computing, computes_without_p;
     bool is_canceling; /* some task has yet to leave an interruptible section or a stoppable call */
     bool is_busy;      /* so there must be another */
     bool must_poll;    /* a P is idle, and no M is free to poll for it */
@@ -160,16 +160,24 @@ static void give_up_on_late_ms(int64_t now)
     }
 }
 
+/* A blocked thread needs none until its call returns. Its CPU timer then stops it; where no signal does, a tick finds
+ * it computing. So it counts only if there may be no more ticks. */
+static bool yield_points_are_needed(const struct tick *tick)
+{
+    FOR_EACH_P (p)
+        if (p->state == P_RUNNING && is_asked(load_relaxed(p->m))) return true;
+    return tick->is_canceling || sched.shares.queued_threads || tick->computes_without_p ||
+           (m_count(M_WITHOUT_P) && !tick->is_busy);
+}
+
 static void tend_shared_state(struct tick *tick)
 {
     give_up_on_late_ms(tick->now);
     admission_release(tick->now);
     /* Ps that compute do not poll. */
     if (m_count(M_POLLING) < POLLERS_MAX && !sched.napper && (p_count(P_IDLE) || tick->any_computing)) m_call_spare();
-    bool any_asked = false;
-    FOR_EACH_P (p) any_asked |= p->state == P_RUNNING && is_asked(load_relaxed(p->m));
-    request_hint(any_asked || tick->is_canceling || m_count(M_WITHOUT_P) || m_count(M_QUEUED));
     tick->is_busy = sched.held.head || p_count(P_NEEDS_M) || p_count(P_RUNNING) || tick->is_canceling;
+    request_hint(yield_points_are_needed(tick));
     /* A throttled task may hold the lock that a thread without a P waits for. */
     if (m_count(M_WITHOUT_P) && (m_count(M_QUEUED) || cpu_groups_have_budgets()))
         tick->next = min64(tick->next, tick->now + (m_count(M_QUEUED) ? PERIOD : BUDGET_PERIOD));
@@ -194,7 +202,7 @@ static struct tick tick_once(void)
     store_relaxed(coarse_now, tick.now);
     poll_if_nobody_does(tick.now);
     tick.is_canceling = interrupt_canceled_tasks();
-    watch_threads_without_p();
+    tick.computes_without_p = watch_threads_without_p();
     maxprocs_follow(tick.now);
     FOR_EACH_P (p) sample_take(&samples[p->id], p, is_wanted(p), tick.now);
 

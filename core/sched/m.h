@@ -62,6 +62,7 @@ struct m {
     struct {
         int64_t at, cpu_time;
     } last_look;
+    int64_t visited_at;      /* its CPU time when sysmon last saw it without a P */
     int64_t not_on_futex_at; /* its CPU time when sysmon last found that */
     struct lock cpu_timer_lock;
     atomic_int cpu_timer; /* negative while it has none */

@@ -37,6 +37,41 @@ TEST(two_thousand_blocked_calls_overlap_and_their_threads_then_end)
     EVENTUALLY(read_stats().threads == (uint64_t)status_field("Threads"));
 }
 
+static atomic_bool has_queued;
+
+static void block_then_pass_checkpoints(void *fd)
+{
+    block_signal(SIGURG);
+    char byte;
+    assert_int_equal(read(*(int *)fd, &byte, 1), 1);
+    while (!has_queued) cede_checkpoint();
+}
+
+static uint64_t signs_of_a_rival(void)
+{
+    cede_stats stats = read_stats();
+    return stats.queued_threads + stats.preemptions + stats.cooperative;
+}
+
+/* This task computes throughout, so that sysmon keeps ticking. */
+TEST(a_blocked_task_leaves_yield_points_inline_until_it_needs_them, .procs = 1, .in_task = true)
+{
+    int fds[2];
+    assert_int_equal(pipe(fds), 0);
+    cede_wg blocked = {0};
+    start_task(&blocked, block_then_pass_checkpoints, &fds[0]);
+    EVENTUALLY(read_stats().handoffs > 0);
+    int64_t deadline = patient_deadline();
+    while (__atomic_load_n(&cede_internal_attention, __ATOMIC_RELAXED))
+        if (cede_now() > deadline) fail_msg("%s", "the inline yield points still call the library");
+    uint64_t before = signs_of_a_rival();
+    assert_int_equal(write(fds[1], "", 1), 1);
+    while (signs_of_a_rival() == before)
+        if (cede_now() > deadline) fail_msg("%s", "the task runs on without a P");
+    has_queued = true;
+    join_tasks(&blocked);
+}
+
 static atomic_int awake;
 static atomic_bool stop;
 
