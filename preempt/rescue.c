@@ -98,7 +98,8 @@ int64_t rescue_mutex_holders(int64_t now)
     int64_t next = CEDE_FOREVER;
     int checks = 0;
     for (struct lock_waiter *waiter = LIST_FIRST(&lock_waiters); waiter; waiter = LIST_NEXT(waiter, link)) {
-        if (waiter->next_check <= now && checks++ < MUTEXES_PER_TICK) {
+        if (waiter->next_check <= now) {
+            if (checks++ == MUTEXES_PER_TICK) return now + CEDE_MS;
             /* A mutex that is free waits for the task that was woken to take it; or for its last locker, if that was
              * preempted between the release and the wake. */
             const cede_mutex *mutex = waiter->mutex;
