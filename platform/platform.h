@@ -218,6 +218,9 @@ void os_populate_many(const struct span *spans, size_t count);
 /* Sets or lifts a guard that costs two mappings. */
 int os_guard_heavy(void *start, size_t size, bool on);
 
+/* How many mappings the process may have; the kernel's default if that cannot be read. */
+size_t os_mappings_max(void);
+
 /* ---- Threads ---- */
 
 /* Starts a detached thread with every signal blocked, whose stack holds its thread-locals too.

@@ -16,11 +16,16 @@
 #define SP(fiber) (4 + (fiber))
 #define GUARDED(fiber) (6 + (fiber))
 #define PACKED(fiber) (8 + (fiber))
-#define WORDS 10
+#define LOAN 10 /* of the first fiber */
+#define WORDS 11
 
 #include "../base/store_buffers.pml"
 
 #define NONE 2
+
+#define LOAN_NONE 0
+#define LOAN_LISTED 1
+#define LOAN_ENDING 2
 
 bool is_runnable[2];
 bool has_copy;
@@ -98,14 +103,25 @@ inline pack_restore()
     unlock(PACK_LOCK)
 }
 
-inline guard_lend()
+inline loan_begin()
 {
     lock(GUARD_LOCK);
-    if
-    :: !LOAD(GUARDED(0)) -> has_guard = true; store(GUARDED(0), true)
-    :: else
-    fi;
+    store(GUARDED(0), true);
+    store(LOAN, LOAN_LISTED);
     unlock(GUARD_LOCK)
+}
+
+inline guard_lend()
+{
+#ifdef NO_WAIT_FOR_EVICTOR
+    guarded = LOAD(LOAN) == LOAN_LISTED;
+#else
+    d_step { LOAD(LOAN) != LOAN_ENDING; guarded = LOAD(LOAN) == LOAN_LISTED };
+#endif
+    if
+    :: !guarded -> has_guard = true; loan_begin()
+    :: else -> guarded = false
+    fi
 }
 
 /* On the scheduler's own stack, which is the only place where a thread waits for another's. */
@@ -201,20 +217,21 @@ inline evict_some()
 {
     lock(GUARD_LOCK);
     if
-    :: LOAD(GUARDED(0)) ->
+    :: LOAD(LOAN) == LOAN_LISTED ->
+        store(LOAN, LOAN_ENDING);
         store(GUARDED(0), false);
+        unlock(GUARD_LOCK);
 #ifndef NO_HEAVY_FENCE_IN_EVICTOR
         fence_heavy();
 #endif
         if
 #ifndef NO_SP_RECHECK_IN_EVICTOR
-        :: !LOAD(SP(0)) -> store(GUARDED(0), true)
+        :: !LOAD(SP(0)) -> loan_begin()
 #endif
-        :: else -> d_step { assert(!has_thread[0]); has_guard = false }
+        :: else -> d_step { assert(!has_thread[0]); has_guard = false }; store(LOAN, LOAN_NONE)
         fi
-    :: else
-    fi;
-    unlock(GUARD_LOCK)
+    :: else -> unlock(GUARD_LOCK)
+    fi
 }
 
 inline pack()
@@ -235,15 +252,14 @@ inline pack()
 #endif
         :: else ->
             /* copy_out and stacks_vacate */
-            lock(GUARD_LOCK);
+            store(LOAN, LOAN_NONE);
             store(GUARDED(0), false);
             d_step {
                 assert(!has_thread[0] && !has_records_on_stack);
                 has_copy = true;
                 has_guard = false;
                 has_bytes = false
-            };
-            unlock(GUARD_LOCK)
+            }
         fi
     fi;
     unlock(PACK_LOCK)
@@ -262,6 +278,7 @@ proctype reclaimer(byte me)
 init
 {
     atomic {
+        memory[LOAN] = LOAN_LISTED;
         memory[GUARDED(0)] = true;
         memory[GUARDED(1)] = true;
         has_thread[0] = true;

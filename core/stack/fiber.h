@@ -19,7 +19,7 @@ struct fiber {
     atomic_bool guarded; /* see guard.c */
     atomic_bool packed;  /* or about to be; see pack.c */
     uint8_t stack_class;
-    bool guard_is_lent;
+    _Atomic uint8_t guard_loan; /* enum loan, in guard.c */
 
     /* The task's own. */
     unsigned lock_depth;

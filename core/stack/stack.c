@@ -53,6 +53,11 @@ static size_t slot_size(uint8_t stack_class)
     return os_page_size() + stack_class_size(stack_class);
 }
 
+char *stack_base_above(const struct fiber *fiber)
+{
+    return fiber->base + slot_size(fiber->stack_class);
+}
+
 void stacks_init(void)
 {
     stack_default_class = stack_class_of(settings.stack_size);

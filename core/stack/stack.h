@@ -21,6 +21,9 @@ void stacks_init(void);
 uint8_t stack_class_of(size_t size);
 size_t stack_class_size(uint8_t stack_class);
 
+/* The base that the next stack up has, if it adjoins this fiber's. */
+char *stack_base_above(const struct fiber *fiber);
+
 /* Takes one cold stack, or up to `most` while many are in use. Returns how many; 0 if there is no room. */
 size_t stacks_take(uint8_t stack_class, struct stack *stacks, size_t most);
 

@@ -1,4 +1,5 @@
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -138,4 +139,12 @@ void os_populate_many(const struct span *spans, size_t count)
 int os_guard_heavy(void *start, size_t size, bool on)
 {
     return on_pages(SYS_mprotect, start, size, on ? PROT_NONE : PROT_READ | PROT_WRITE);
+}
+
+size_t os_mappings_max(void)
+{
+    enum { BY_DEFAULT = 65530 };
+    char text[16] = "";
+    return read_start_of_file("/proc/sys/vm/max_map_count", text, sizeof text) > 0 ? strtoul(text, NULL, 10)
+                                                                                   : BY_DEFAULT;
 }

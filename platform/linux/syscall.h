@@ -48,3 +48,13 @@ static inline int above_standard_streams(long fd)
     os_close((int)fd);
     return (int)moved;
 }
+
+/* `text` is zeroed by the caller, and stays a string. Returns the length. */
+static inline long read_start_of_file(const char *path, char *text, size_t size)
+{
+    long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return fd;
+    long length = SYSCALL(SYS_read, fd, text, size - 1);
+    os_close((int)fd);
+    return length;
+}

@@ -84,11 +84,7 @@ static long read_thread_file(int tid, const char *name, char *text, size_t size)
 {
     char path[64];
     (void)snprintf(path, sizeof path, "/proc/self/task/%d/%s", tid, name);
-    long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return fd;
-    long length = SYSCALL(SYS_read, fd, text, size - 1);
-    os_close((int)fd);
-    return length;
+    return read_start_of_file(path, text, size);
 }
 
 int os_thread_asleep(int tid)

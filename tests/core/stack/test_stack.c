@@ -184,20 +184,67 @@ static int count_mappings(void)
     return lines;
 }
 
+static int mappings_allowed(void)
+{
+    FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
+    assert_non_null(file);
+    char text[16];
+    assert_non_null(fgets(text, sizeof text, file));
+    (void)fclose(file);
+    return (int)strtol(text, NULL, 10);
+}
+
 TEST(without_guard_advice_parked_tasks_take_a_bounded_number_of_mappings, .procs = 2)
 {
     refuse_guard_advice(EINVAL);
     cede_wg_add(&gate, 1);
     park_tasks(PAST_THE_MAPPING_LIMIT, 64, 0);
-    assert_in_range(count_mappings(), 1, 20000);
+    int most = mappings_allowed() / 4 + 1000;
+    assert_in_range(count_mappings(), 1, most);
     open_gate();
-    assert_in_range(count_mappings(), 1, 20000);
+    assert_in_range(count_mappings(), 1, most);
 }
 
 TEST(without_guard_advice_a_long_parked_task_wakes_guarded, .procs = 1)
 {
     refuse_guard_advice(EINVAL);
     assert_stopped_at(512 * KIB, (struct overflow){.frame_size = 16, .parked_meanwhile = PAST_THE_MAPPING_LIMIT}, NULL);
+}
+
+static atomic_bool all_have_parked;
+
+/* The kernel reads the path, and finds it empty where there is no guard. */
+static void assert_guarded(void)
+{
+    uintptr_t in_guard = (uintptr_t)__builtin_frame_address(0) - 512 * KIB + GUARD / 2;
+    assert_int_equal(syscall(SYS_chdir, in_guard), -1);
+    assert_int_equal(errno, EFAULT);
+}
+
+static void check_guard_around_gate(void *bytes)
+{
+    assert_guarded();
+    wait_at_gate(bytes);
+    assert_guarded();
+}
+
+static void check_guard_between_sleeps(void *unused)
+{
+    (void)unused;
+    for (; !all_have_parked; cede_sleep(100 * CEDE_US)) assert_guarded();
+}
+
+TEST(without_guard_advice_tasks_that_wake_while_guards_are_taken_have_theirs, .procs = 2)
+{
+    test_not_under(ASAN | TSAN, "the speed for so many tasks, whose stacks a sanitizer wipes");
+    enum { SLEEPERS = 16, PARKED = 20000 };
+    refuse_guard_advice(EINVAL);
+    cede_wg_add(&gate, 1);
+    for (int i = 0; i < SLEEPERS; i++) start_task(&tasks, check_guard_between_sleeps, NULL);
+    for (int i = 0; i < PARKED; i++) start_task(&tasks, check_guard_around_gate, (void *)64);
+    EVENTUALLY(at_gate == PARKED);
+    all_have_parked = true;
+    open_gate();
 }
 
 /* ---- Memory ---- */
