@@ -16,12 +16,14 @@ struct parking_waiter {
     struct wait wait;
 };
 
+enum { PARKING_BITS = 12, PARKING_OWN_CHAIN_BITS = 2 };
+
 struct parking_bucket {
     struct lock lock;
-    struct parking_waiter *queues;
+    uint32_t queues;
+    uint8_t extra_bits; /* nonzero while `table` stands in for `own_chains` */
+    struct parking_waiter **table, *own_chains[1 << PARKING_OWN_CHAIN_BITS];
 } OWN_CACHE_LINE;
-
-enum { PARKING_BITS = 12 };
 
 extern struct parking_bucket parking_lot[1 << PARKING_BITS];
 
