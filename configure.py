@@ -137,7 +137,7 @@ def library_sources() -> list[str]:
 
 def runner_sources() -> list[str]:
     """The test runner and its helpers, with no case."""
-    files = sources("tests/*.c", "platform/*/testing/*.[cS]")
+    files = sources("tests/*.c", "tools/bench/without.c", "platform/*/testing/*.[cS]")
     return [file for file in files if not Path(file).name.startswith("test_")]
 
 

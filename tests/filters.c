@@ -1,32 +1,12 @@
 #include "tests/filters.h"
 
-#include <linux/filter.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "tests/support.h"
-
-/* Returns what seccomp does. */
-static long filter_system_call(int number, int argument, uint32_t value, uint32_t action, unsigned flags)
-{
-    bool always = argument == ANY_ARGUMENTS;
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-                 offsetof(struct seccomp_data, args) + (always ? 0 : argument) * sizeof(uint64_t)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, !always),
-        BPF_STMT(BPF_RET | BPF_K, action),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {COUNT_OF(rules), rules};
-    assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
-}
 
 void refuse_system_call(int number, int argument, uint32_t value, int error)
 {

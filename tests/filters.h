@@ -1,16 +1,10 @@
 /* Making the kernel refuse a system call, or letting the case answer for it. */
 #pragma once
 
-#include <linux/seccomp.h>
-#include <stdint.h>
-#include <sys/syscall.h>
-
-/* Newer than the system's headers may be. */
-enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102, WRITE_WITHOUT_SIGPIPE = 0x100 };
+#include "tools/bench/without.h"
 
 /* From now on, in every thread, the system call does nothing and fails with `error`, or reports success for 0. It is
  * refused only when argument number `argument`, counted from 0, has this value; or always, for ANY_ARGUMENTS. */
-#define ANY_ARGUMENTS (-1)
 void refuse_system_call(int number, int argument, uint32_t value, int error);
 
 /* From now on the system call kills the process. */

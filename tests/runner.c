@@ -14,7 +14,7 @@
 #include "cede.h"
 #include "tests/child.h"
 #include "tests/sanitizers.h"
-#include "tests/without.h"
+#include "tools/bench/without.h"
 
 enum { DEFAULT_SECONDS = 30, EXIT_USAGE = 2, EXIT_SKIPPED = 77, LINE_SIZE = 256 };
 
@@ -265,12 +265,7 @@ static void end_with_running_case(int number)
 
 int main(int argc, char **argv)
 {
-    if (argc > 2 && !strcmp(argv[1], "--without")) {
-        go_without(argv[2]);
-        argv[2] = argv[0];
-        execv("/proc/self/exe", argv + 2); /* the library probes some features as it is loaded */
-        err(1, "execv");
-    }
+    heed_option_without(argc, argv);
     struct options options = parse_options(argc, argv);
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     clear_cede_variables();

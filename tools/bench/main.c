@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "side.h"
+#include "without.h"
 
 static const char *argument_text;
 
@@ -28,7 +29,7 @@ const struct workload *find_workload(const char *name)
 
 static void print_usage(const char *program)
 {
-    fprintf(stderr, "usage: %s WORKLOAD [ARG]\nworkloads:", program);
+    fprintf(stderr, "usage: %s [--without FEATURE]... WORKLOAD [ARG]\nworkloads:", program);
     for (const struct workload *const *table = side_workloads; *table; table++)
         for (const struct workload *workload = *table; workload->name; workload++)
             fprintf(stderr, " %s", workload->name);
@@ -37,6 +38,7 @@ static void print_usage(const char *program)
 
 int main(int argc, char **argv)
 {
+    heed_option_without(argc, argv);
     const struct workload *workload = argc == 2 || argc == 3 ? find_workload(argv[1]) : NULL;
     if (!workload) {
         print_usage(argv[0]);

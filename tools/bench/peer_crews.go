@@ -2,6 +2,7 @@
 package main
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,6 +62,24 @@ func mutexWork() string {
 			mu.Unlock()
 		}
 		checksum.Add(own)
+	})
+}
+
+func mutexSeldom() string {
+	const contentions = 20_000
+	lockings := arg(100)
+	var mu sync.Mutex
+	return timeTasks(2, contentions*lockings, func() {
+		for range contentions {
+			mu.Lock()
+			runtime.Gosched()
+			mu.Unlock()
+			runtime.Gosched()
+			for range lockings - 1 {
+				mu.Lock()
+				mu.Unlock()
+			}
+		}
 	})
 }
 

@@ -25,7 +25,8 @@ var wideWorkloads = map[string]func() string{
 	"thread-feed": threadFeed, "udp": udp, "stream": stream,
 	"now": readClock, "trylock": tryLock, "lock-thread": lockThread, "marked": markedCall,
 	"chan-life": channelLife, "chan-try": tryEmptyChannel,
-	"workers": workers, "mutex-work": mutexWork, "barrier": phases,
+	"workers": workers, "mutex-work": mutexWork,
+	"mutex-seldom": mutexSeldom, "barrier": phases,
 	"parked-packable": parked, // Go has one kind of stack
 }
 

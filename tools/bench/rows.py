@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sides import CEDE, Job, Side
+from sides import CEDE, OLD_KERNEL, Job, Side
 
 GO, PTHREADS = Side.GO, Side.PTHREADS
 
@@ -249,4 +249,20 @@ TENFOLD = [
     ]
 ]
 
-ROWS = HEADLINE + CONTRACT + TENANTS + WIDE + SERVERS + CROWDED + TENFOLD
+BYSTANDERS = [
+    Row("wg-waiters 400000", "ns", "per wake, each on its own wait group", costs_as("wg-waiters 40000", "40,000", 1),
+        once=True),
+    Row("tenant-mutexes 100000", "cpu_us", "overhead, beside waiters on their own locks",
+        costs_as("tenant-mutexes 100", "100 waiters", 1), only_procs=1, once=True),
+    *(Row(f"blocked-{name}", "ns", "beside a task that is blocked", costs_as(name, "none blocked", 0.25), only_procs=1)
+      for name in ("checkpoint", "mutex")),
+    Row("mutex-seldom", "ns", "per lock, one in 100 held across a yield", LEVEL),
+]
+
+ON_OLD_KERNELS = [
+    replace(row, workload=OLD_KERNEL + row.workload) for row in HEADLINE + WIDE
+    if row.workload in ("spawn", "skynet", "timers", "parked", "parked-packable", "traffic", "chan-waiters",
+                        "mutex-waiters", "deadlines", "fork-deep", "connections 9900")
+]
+
+ROWS = HEADLINE + CONTRACT + TENANTS + WIDE + SERVERS + CROWDED + TENFOLD + BYSTANDERS + ON_OLD_KERNELS

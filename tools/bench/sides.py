@@ -23,6 +23,10 @@ LONGER_LIMITS_SECONDS = {"jobs": 400, "tree": 120}
 # A row gives these servers a percentage of their capacity, which the program is given as requests a second.
 PACED = ("http-load", "gateway")
 
+# A workload with this prefix runs as on Linux 5.14 to 6.12, where each stack's guard is a mapping.
+OLD_KERNEL = "old-"
+AS_ON_OLD_KERNEL = ["--without", "guard-advice", "--without", "bulk-advice"]
+
 Figures = dict[str, str]
 
 
@@ -104,10 +108,11 @@ def capacity(server: str, procs: int, build_dir: Path) -> float:
 
 
 def run(job: Job, build_dir: Path) -> Figures:
-    words = job.workload.split()
+    words = job.workload.removeprefix(OLD_KERNEL).split()
     if words[0] in PACED and words[1:]:
         words[1] = str(round(capacity(words[0], job.procs, build_dir) * int(words[1]) / 100))
-    command = [str(job.side.program(build_dir)), *words]
+    refusals = AS_ON_OLD_KERNEL if job.workload.startswith(OLD_KERNEL) and job.side is not Side.GO else []
+    command = [str(job.side.program(build_dir)), *refusals, *words]
     cpus = allowed_cpus()[:job.procs]
     if job.side is Side.PTHREADS or words[0] in ("http", "http-load"):  # whose client takes the next CPU
         command = ["taskset", "--cpu-list", ",".join(map(str, cpus)), *command]

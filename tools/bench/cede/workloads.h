@@ -20,6 +20,7 @@ extern const struct workload family_workloads[];
 extern const struct workload io_workloads[];
 extern const struct workload call_workloads[];
 extern const struct workload crew_workloads[];
+extern const struct workload crowd_workloads[];
 extern const struct workload weighted_workloads[];
 extern const struct workload program_workloads[];
 
