@@ -45,3 +45,6 @@ int os_poll_now(struct pollfd *fds, size_t count);
 
 /* Creates or empties a file, for writing. It does not wait for a FIFO's reader. */
 int os_file_create(const char *path);
+
+/* Likewise, for appending. A file that another process has open from this call is not emptied. */
+int os_file_create_shared(const char *path);

@@ -306,6 +306,11 @@ int os_cpu_timer_create(int tid);
 void os_cpu_timer_arm(int timer);
 void os_cpu_timer_delete(int timer);
 
+/* A timer of that kind for this thread, which fires after `first` and then after each `period` of its CPU time. The
+ * second call says how many periods a SIGURG stands for; 0 if it came from no such timer. */
+int os_sample_timer_create(int64_t first, int64_t period);
+unsigned os_sample_periods(const siginfo_t *info);
+
 /* A timer that sends SIGURG to this thread every `period`, whatever it is doing. */
 int os_sigurg_ticker_create(int64_t period);
 
@@ -325,6 +330,9 @@ struct span os_module_around(uintptr_t address);
 /* The module's path, "" for the program itself, and the address as its file has it. Takes the loader's lock. */
 const char *os_module_locate(uintptr_t address, uintptr_t *in_file);
 
+/* A count that changes when a module is unloaded. Takes the loader's lock. */
+uint64_t os_modules_unloaded(void);
+
 /* Keeps the module that holds cede from being unloaded. Takes the loader's lock, the one held around constructors. */
 void os_module_pin(void);
 
@@ -342,6 +350,9 @@ void *os_symbol_after_cede(const char *name);
 
 /* The function of this name that the module around `address` exports, or null. Takes the loader's lock. */
 void *os_module_function(uintptr_t address, const char *name);
+
+/* The name of the function around `address`, by its module's file; false if that has none. Takes the loader's lock. */
+bool os_function_name(uintptr_t address, char *name, size_t size);
 
 /* One module's thread-locals on one thread. */
 struct tls_block {

@@ -56,6 +56,10 @@ static bool can_stop(struct task *task, struct m *m, void *context)
 static SIGNAL_ENTRY void on_sigurg(int signal, siginfo_t *info, void *context)
 {
     struct task *task = task_current();
+    if (os_sample_periods(info)) {
+        observers.on_sample(task, context, os_sample_periods(info));
+        return;
+    }
     struct m *m = task ? task->m : NULL;
     if (!os_sigurg_is_ours(info, m && load_relaxed(m->signal_sent))) {
         os_signal_forward(&programs_action, signal, info, context);

@@ -242,6 +242,16 @@ static void apply_debug_item(struct text item)
                shown_length(item), item.start, known->key, known->key);
 }
 
+static void read_path(const char *variable, char *setting, size_t size, const char *activity)
+{
+    struct text path = read_variable(variable);
+    size_t length = (size_t)(path.end - path.start);
+    if (length >= size)
+        report("%s: \"%.*s\" is too long for a path; not %s", variable, shown_length(path), path.start, activity);
+    else
+        memcpy(setting, path.start, length);
+}
+
 void settings_load(void)
 {
     int saved_errno = errno;
@@ -254,11 +264,7 @@ void settings_load(void)
         struct text item = take_item(&list, ',');
         if (!is_empty(item)) apply_debug_item(item);
     }
-    struct text path = read_variable("CEDE_TRACE");
-    size_t length = (size_t)(path.end - path.start);
-    if (length >= sizeof settings.trace_path)
-        report("CEDE_TRACE: \"%.*s\" is too long for a path; not tracing", shown_length(path), path.start);
-    else
-        memcpy(settings.trace_path, path.start, length);
+    read_path("CEDE_TRACE", settings.trace_path, sizeof settings.trace_path, "tracing");
+    read_path("CEDE_PROFILE", settings.profile_path, sizeof settings.profile_path, "profiling");
     errno = saved_errno;
 }

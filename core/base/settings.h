@@ -21,6 +21,7 @@ struct settings {
     int64_t sched_trace;     /* schedtrace; 0 for off */
     int64_t hog_report;      /* hogreport; 0 for off */
     char trace_path[4096];   /* CEDE_TRACE; empty for off */
+    char profile_path[4096]; /* CEDE_PROFILE; empty for off */
 };
 
 /* Written once, by settings_load, before any thread of the runtime exists. */

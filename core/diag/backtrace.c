@@ -47,10 +47,16 @@ bool backtraces_can_be_had(void)
     return loader_lock == AVAILABLE;
 }
 
+void backtraces_forget_modules(void)
+{
+    unw_flush_cache(unw_local_addr_space, 0, 0);
+}
+
 struct walk {
     struct backtrace *trace;
     void *context;
     bool is_interrupted;
+    struct span bounds; /* of the stack pointer */
     unw_word_t sp;
 };
 
@@ -65,6 +71,7 @@ static void step_through(void *arg)
         unw_get_reg(&cursor, UNW_REG_IP, &pc);
         if (!pc && trace->count) return;
         unw_get_reg(&cursor, UNW_REG_SP, &walk->sp);
+        if (!span_holds(walk->bounds, walk->sp)) return;
         trace->frames[trace->count++] = pc - !walk->is_interrupted;
         more = unw_step(&cursor);
         trace->complete = more == 0;
@@ -73,13 +80,33 @@ static void step_through(void *arg)
 }
 
 /* Returns the stack pointer of the last frame that it found. */
-static uintptr_t walk(struct backtrace *trace, void *context, bool is_interrupted)
+static uintptr_t walk_within(struct backtrace *trace, void *context, bool is_interrupted, struct span bounds)
 {
-    struct walk state = {trace, context, is_interrupted, 0};
+    struct walk state = {trace, context, is_interrupted, bounds, 0};
     trace->count = 0;
     trace->complete = false;
     if (backtraces_can_be_had()) watchdog_try(step_through, &state);
     return state.sp;
+}
+
+static uintptr_t walk(struct backtrace *trace, void *context, bool is_interrupted)
+{
+    return walk_within(trace, context, is_interrupted, (struct span){0, UINTPTR_MAX});
+}
+
+SCANS_STACKS void stack_copy_words(void *to, const void *from, size_t size, struct span live, const void *copy)
+{
+    typedef uintptr_t __attribute__((may_alias)) word;
+    for (size_t i = 0; i < size / sizeof(word); i++) {
+        uintptr_t value = ((const word *)from)[i];
+        ((word *)to)[i] = span_holds(live, value) ? value - live.begin + (uintptr_t)copy : value;
+    }
+}
+
+void backtrace_from_copy(struct backtrace *trace, void *context, struct span copy)
+{
+    copy.end++; /* the outermost frame may be empty */
+    walk_within(trace, context, true, copy);
 }
 
 void backtrace_from_signal(struct backtrace *trace, void *context)

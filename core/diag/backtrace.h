@@ -17,8 +17,17 @@ void backtraces_run(void (*fn)(void *), void *arg);
 /* False if the loader's lock is held for good. Backtraces are then empty. */
 bool backtraces_can_be_had(void);
 
+/* Drops what the unwinder has cached, for when a module has been unloaded. */
+void backtraces_forget_modules(void);
+
 void backtrace_from_signal(struct backtrace *trace, void *context);
 void backtrace_from_here(struct backtrace *trace);
+
+/* Copies `size` bytes of a stack or of registers. Words that point into `live` are moved to point into its copy. */
+void stack_copy_words(void *to, const void *from, size_t size, struct span live, const void *copy);
+
+/* From a signal's context and a stack that were copied so. The trace ends where the copy does. */
+void backtrace_from_copy(struct backtrace *trace, void *context, struct span copy);
 
 /* Only a context that lies in `stack` is compared with those unwound before, which reads it unchecked. */
 void backtrace_from_saved(struct backtrace *trace, void *sp, struct span stack);

@@ -48,6 +48,11 @@ static const struct symbol *look_up(uintptr_t address)
     return symbol;
 }
 
+void module_show(char shown[NAME_SHOWN], const char *path)
+{
+    name_show(shown, *path ? basename(path) : program_invocation_short_name);
+}
+
 static void print_frame(struct output *out, const char *lead, uintptr_t address)
 {
     const struct symbol *symbol = look_up(address);
@@ -57,7 +62,7 @@ static void print_frame(struct output *out, const char *lead, uintptr_t address)
         output_print(out, "    %s%#lx", lead, address);
     if (symbol->module) {
         char shown[NAME_SHOWN];
-        name_show(shown, *symbol->module ? basename(symbol->module) : program_invocation_short_name);
+        module_show(shown, symbol->module);
         output_print(out, " (%s+%#lx)", shown, symbol->in_file);
     }
     output_print(out, "\n");
@@ -78,9 +83,8 @@ static size_t find_cycle(const uintptr_t *frames, size_t count, size_t *length)
     return best;
 }
 
-static bool is_below_entry(uintptr_t address)
+bool symbol_is_below_entry(const char *name)
 {
-    const char *name = look_up(address)->name;
     return !strcmp(name, "task_call") || !strcmp(name, "cpu_call_scrubbed") || !strcmp(name, "group_run_task");
 }
 
@@ -125,7 +129,7 @@ void backtrace_print(struct output *out, const struct backtrace *trace)
 {
     size_t end = trace->count;
     if (backtrace_reaches_task_entry(trace)) end -= 2;
-    while (end && is_below_entry(trace->frames[end - 1])) end--;
+    while (end && symbol_is_below_entry(look_up(trace->frames[end - 1])->name)) end--;
     size_t first = trace->is_in_cede_call ? count_frames_in_call(trace) : 0;
     if (first < end) print_frames(out, trace->frames + first, end - first);
 

@@ -111,8 +111,7 @@ static void *unpacked(struct fiber *fiber, void *sp)
     struct span live = {(uintptr_t)sp, (uintptr_t)fiber->top};
     if (!copy || live.end - live.begin != load_racy(fiber->packed_size) || live.end - live.begin > sizeof scratch)
         return sp;
-    for (size_t i = 0; i < (live.end - live.begin) / sizeof *copy; i++)
-        scratch[i] = span_holds(live, copy[i]) ? copy[i] - live.begin + (uintptr_t)scratch : copy[i];
+    stack_copy_words(scratch, copy, live.end - live.begin, live, scratch);
     return scratch;
 }
 

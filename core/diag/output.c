@@ -12,11 +12,11 @@ enum { LONGEST_PRINT = 1024 };
 /* A non-blocking fd gets this long to make room, each time that it is full. */
 #define FULL_FOR_MAX (2 * CEDE_SEC)
 
-void output_flush(struct output *out)
+int output_write(int fd, const char *text, size_t length)
 {
-    struct iovec rest = {out->buffer, out->length};
-    for (int64_t give_up_at = 0; rest.iov_len && !out->error;) {
-        ssize_t written = os_file_transfer(out->fd, &(struct transfer){true, &rest, 1}, true);
+    struct iovec rest = {(void *)text, length};
+    for (int64_t give_up_at = 0; rest.iov_len;) {
+        ssize_t written = os_file_transfer(fd, &(struct transfer){true, &rest, 1}, true);
         if (written > 0) {
             rest = (struct iovec){(char *)rest.iov_base + written, rest.iov_len - (size_t)written};
             give_up_at = 0;
@@ -24,9 +24,15 @@ void output_flush(struct output *out)
             if (!give_up_at) give_up_at = os_now() + FULL_FOR_MAX;
             thread_pause(CEDE_MS);
         } else if (written != -EINTR) {
-            out->error = written ? (int)written : -EIO;
+            return written ? (int)written : -EIO;
         }
     }
+    return 0;
+}
+
+void output_flush(struct output *out)
+{
+    if (!out->error) out->error = output_write(out->fd, out->buffer, out->length);
     out->length = 0;
 }
 

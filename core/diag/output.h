@@ -17,6 +17,9 @@ enum { NAME_SHOWN = 4 * NAME_KEPT + 1 };
 void output_print(struct output *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void output_flush(struct output *out);
 
+/* Unbuffered. Returns 0, or the error of a write. */
+int output_write(int fd, const char *text, size_t length);
+
 /* Writes `task 7 "name"`. */
 void output_task(struct output *out, uint64_t id, const char *name);
 

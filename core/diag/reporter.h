@@ -6,5 +6,5 @@
 /* How many threads of the runtime's are not Ms. */
 int runtime_helper_threads(void);
 
-/* Has the reporter finish the trace file, and waits a moment for that. */
+/* Has the reporter finish the trace and the profile, and waits a moment for that. */
 void reporter_finish(void);

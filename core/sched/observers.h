@@ -21,6 +21,12 @@ struct observers {
     /* In the SIGURG handler, with each signal of cede's. True if the handler must do no more. */
     bool (*on_sigurg)(struct task *task, void *context);
 
+    /* On an M's new thread. Returns a timer for the thread to delete as it ends, or a negative number. */
+    int (*thread_begins)(void);
+
+    /* In the SIGURG handler, with each signal of that timer. */
+    void (*on_sample)(struct task *task, void *context, unsigned periods);
+
     /* Calls sleep(wait) for a plain thread. */
     void (*plain_thread_waits)(struct wait *wait, void (*sleep)(struct wait *));
 

@@ -6,6 +6,7 @@
 #include "core/base/process.h"
 #include "core/sched/dispatch.h"
 #include "core/sched/idle.h"
+#include "core/sched/observers.h"
 #include "core/sched/preemption.h"
 #include "core/sched/sanitized_switch.h"
 #include "core/sched/schedule.h"
@@ -35,7 +36,9 @@ static NOINLINE void serve(struct m *m)
     uintptr_t signal_stack = (uintptr_t)alloca(size);
     m->signal_stack = (struct span){signal_stack, signal_stack + size};
     os_signal_stack_set(m->signal_stack);
+    int sample_timer = observers.thread_begins();
     run_tasks(m);
+    if (sample_timer >= 0) os_cpu_timer_delete(sample_timer);
     os_signal_stack_set((struct span){0});
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -113,9 +114,23 @@ int os_poll_now(struct pollfd *fds, size_t count)
     return (int)SYSCALL(SYS_ppoll, fds, count, &no_wait, NULL, 0);
 }
 
+static int open_for_writing(const char *path, int flags)
+{
+    long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK | flags, 0666);
+    if (fd >= 0) SYSCALL(SYS_fcntl, fd, F_SETFL, flags & O_APPEND);
+    return above_standard_streams(fd);
+}
+
 int os_file_create(const char *path)
 {
-    long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666);
-    if (fd >= 0) SYSCALL(SYS_fcntl, fd, F_SETFL, 0);
-    return above_standard_streams(fd);
+    return open_for_writing(path, O_TRUNC);
+}
+
+int os_file_create_shared(const char *path)
+{
+    int fd = open_for_writing(path, O_APPEND);
+    if (fd < 0) return fd;
+    if (SYSCALL(SYS_flock, fd, LOCK_EX | LOCK_NB) != -EWOULDBLOCK) SYSCALL(SYS_ftruncate, fd, 0);
+    SYSCALL(SYS_flock, fd, LOCK_SH | LOCK_NB);
+    return fd;
 }

@@ -56,6 +56,20 @@ const char *os_module_locate(uintptr_t address, uintptr_t *in_file)
     return search.path;
 }
 
+static int read_unloads(struct dl_phdr_info *module, size_t size, void *count)
+{
+    (void)size;
+    *(uint64_t *)count = module->dlpi_subs;
+    return 1;
+}
+
+uint64_t os_modules_unloaded(void)
+{
+    uint64_t count = 0;
+    dl_iterate_phdr(read_unloads, &count);
+    return count;
+}
+
 void os_module_pin(void)
 {
     const char *path = find_module((uintptr_t)os_module_pin).path;

@@ -4,8 +4,8 @@
 
 #include "platform/linux/syscall.h"
 
-/* Its address marks cede's own SIGURGs. */
-static char sigurg_mark;
+/* Their addresses mark cede's own SIGURGs. */
+static char sigurg_mark, sample_mark;
 
 signal_mask os_signals_set(signal_mask mask)
 {
@@ -115,9 +115,9 @@ int os_sigurg_send(int tid)
     return (int)SYSCALL(SYS_rt_tgsigqueueinfo, SYSCALL(SYS_getpid), tid, SIGURG, &info);
 }
 
-static int create_timer(clockid_t clock, int tid)
+static int create_timer(clockid_t clock, int tid, void *mark)
 {
-    struct sigevent event = {.sigev_value.sival_ptr = &sigurg_mark,
+    struct sigevent event = {.sigev_value.sival_ptr = mark,
                              .sigev_signo = SIGURG,
                              .sigev_notify = SIGEV_THREAD_ID,
                              ._sigev_un._tid = tid};
@@ -128,15 +128,30 @@ static int create_timer(clockid_t clock, int tid)
 
 int os_cpu_timer_create(int tid)
 {
-    return create_timer(thread_cpu_clock(tid), tid);
+    return create_timer(thread_cpu_clock(tid), tid, &sigurg_mark);
+}
+
+static int create_ticker(clockid_t clock, void *mark, int64_t first, int64_t period)
+{
+    int timer = create_timer(clock, os_thread_id(), mark);
+    struct itimerspec setting = {.it_interval = to_timespec(period), .it_value = to_timespec(first)};
+    if (timer >= 0) SYSCALL(SYS_timer_settime, timer, 0, &setting, NULL);
+    return timer;
 }
 
 int os_sigurg_ticker_create(int64_t period)
 {
-    int timer = create_timer(CLOCK_MONOTONIC, os_thread_id());
-    struct itimerspec setting = {to_timespec(period), to_timespec(period)};
-    if (timer >= 0) SYSCALL(SYS_timer_settime, timer, 0, &setting, NULL);
-    return timer;
+    return create_ticker(CLOCK_MONOTONIC, &sigurg_mark, period, period);
+}
+
+int os_sample_timer_create(int64_t first, int64_t period)
+{
+    return create_ticker(CLOCK_THREAD_CPUTIME_ID, &sample_mark, first, period);
+}
+
+unsigned os_sample_periods(const siginfo_t *info)
+{
+    return info->si_code == SI_TIMER && info->si_value.sival_ptr == &sample_mark ? 1 + (unsigned)info->si_overrun : 0;
 }
 
 void os_signal_die(int signal)

@@ -105,12 +105,22 @@ size_t os_tls_blocks(struct tls_block *blocks, size_t capacity)
     return list.count;
 }
 
+/* ---- Names, from the tables in modules' files ---- */
+
+struct symbol_search {
+    unsigned type;
+    uintptr_t value; /* as the file has it */
+    char *name;
+    size_t name_size;
+    struct span extent; /* empty unless it is found */
+};
+
 static bool is_in_file(size_t file_size, size_t offset, size_t size)
 {
     return offset <= file_size && size <= file_size - offset;
 }
 
-static void find_variable(const char *file, size_t size, size_t offset, struct tls_variable *variable)
+static void search_file(const char *file, size_t size, struct symbol_search *search)
 {
     const ElfW(Ehdr) *header = (const void *)file;
     if (size < sizeof *header || !is_in_file(size, header->e_shoff, header->e_shnum * sizeof(ElfW(Shdr)))) return;
@@ -124,29 +134,57 @@ static void find_variable(const char *file, size_t size, size_t offset, struct t
         const ElfW(Sym) *symbol = (const void *)(file + table->sh_offset);
         for (size_t left = table->sh_size / sizeof *symbol; left; left--, symbol++) {
             struct span extent = {symbol->st_value, symbol->st_value + symbol->st_size};
-            if (ELF64_ST_TYPE(symbol->st_info) != STT_TLS || symbol->st_shndx == SHN_UNDEF) continue;
-            if (!span_holds(extent, offset) || symbol->st_name >= names->sh_size) continue;
-            variable->extent = extent;
-            (void)snprintf(variable->name, sizeof variable->name, "%.*s", (int)(names->sh_size - symbol->st_name),
+            if (ELF64_ST_TYPE(symbol->st_info) != search->type || symbol->st_shndx == SHN_UNDEF) continue;
+            if (!span_holds(extent, search->value) || symbol->st_name >= names->sh_size) continue;
+            search->extent = extent;
+            (void)snprintf(search->name, search->name_size, "%.*s", (int)(names->sh_size - symbol->st_name),
                            file + names->sh_offset + symbol->st_name);
             return;
         }
     }
 }
 
-struct tls_variable os_tls_variable(uintptr_t module, size_t offset)
+/* An upgrade may have put another file at the path. The headers give the size of every segment. */
+static bool is_loaded_at(const char *file, size_t size, uintptr_t start)
 {
-    uintptr_t word = offset & -sizeof(uintptr_t), in_file;
-    struct tls_variable variable = {.extent = {word, word + sizeof word}};
+    const ElfW(Ehdr) *header = (const void *)file;
+    if (size < sizeof *header || memcmp(file, (void *)start, sizeof *header) != 0) return false;
+    size_t length = header->e_phnum * sizeof(ElfW(Phdr));
+    return is_in_file(size, header->e_phoff, length) &&
+           memcmp(file + header->e_phoff, (char *)start + header->e_phoff, length) == 0;
+}
+
+static void search_file_of(uintptr_t module, struct symbol_search *search)
+{
+    uintptr_t in_file, start = os_module_around(module).begin;
     const char *path = os_module_locate(module, &in_file);
     long fd = SYSCALL(SYS_openat, AT_FDCWD, *path ? path : "/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return variable;
+    if (fd < 0) return;
     struct stat status = {0};
     SYSCALL(SYS_fstat, fd, &status);
-    long file = SYSCALL(SYS_mmap, NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    size_t size = (size_t)status.st_size;
+    long file = SYSCALL(SYS_mmap, NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     os_close((int)fd);
-    if (file < 0) return variable;
-    find_variable((const char *)file, (size_t)status.st_size, offset, &variable);
-    os_unmap((void *)file, (size_t)status.st_size);
+    if (file < 0) return;
+    if (!*path || is_loaded_at((const char *)file, size, start)) search_file((const char *)file, size, search);
+    os_unmap((void *)file, size);
+}
+
+struct tls_variable os_tls_variable(uintptr_t module, size_t offset)
+{
+    uintptr_t word = offset & -sizeof(uintptr_t);
+    struct tls_variable variable = {0};
+    struct symbol_search search = {STT_TLS, offset, variable.name, sizeof variable.name, {0}};
+    search_file_of(module, &search);
+    variable.extent = search.extent.end ? search.extent : (struct span){word, word + sizeof word};
     return variable;
+}
+
+bool os_function_name(uintptr_t address, char *name, size_t size)
+{
+    struct symbol_search search = {.type = STT_FUNC, .name = name, .name_size = size};
+    *name = 0;
+    os_module_locate(address, &search.value);
+    search_file_of(address, &search);
+    return *name;
 }

@@ -138,6 +138,7 @@ HEADLINE = [
     Row("spin", "ms", "4 tasks that compute", speeds_up(1.9), (GO,), only_procs=2),
     Row("dump", "ms", "a dump of 100,000 parked tasks", Target(most=2000), only_procs=1, once=True),
     Row("trace", "added_ns", "added to a switch by CEDE_TRACE", Target(most=50), only_procs=1, once=True),
+    Row("profile", "added_percent", "% added to the CPU time by CEDE_PROFILE", Target(most=2), only_procs=1, once=True),
     Row("idle", "switches", "context switches in 2 s", Target(most=5), (GO,), once=True),
 ]
 

@@ -1,9 +1,11 @@
-/* What finding out costs: a dump of many tasks, and tracing. */
+/* What finding out costs: a dump of many tasks, tracing and profiling. */
 #include <err.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "workloads.h"
@@ -56,23 +58,60 @@ static void bursts(void)
     report("ns=%.2f", (double)measure_percentile(durations, BURSTS, 50) / (2 * YIELDS_EACH));
 }
 
-/* In a process of its own, since CEDE_TRACE is read once. */
-static double time_bursts(const char *trace_file)
+/* Starts a workload in a process of its own, since a setting is read once. */
+static FILE *start_with(const char *setting, const char *workload)
 {
-    char command[128], output[512] = "";
-    (void)snprintf(command, sizeof command, "CEDE_TRACE=%s /proc/%d/exe bursts 2>&1", trace_file, getpid());
+    char command[128];
+    (void)snprintf(command, sizeof command, "%s /proc/%d/exe %s 2>&1", setting, getpid(), workload);
     FILE *child = popen(command, "r");
     if (!child) err(1, "popen");
+    return child;
+}
+
+static double figure_of(FILE *child)
+{
+    char output[512] = "";
     (void)!fread(output, 1, sizeof output - 1, child);
     const char *figure = strstr(output, "ns=");
-    if (pclose(child) || !figure || strstr(output, "cede: ")) errx(1, "trace: no clean run:\n%s", output);
+    if (pclose(child) || !figure || strstr(output, "cede: ")) errx(1, "no clean run:\n%s", output);
     return strtod(figure + strlen("ns="), NULL);
 }
 
 static void trace(void)
 {
-    double off = time_bursts(""), on = time_bursts("/dev/null");
+    double off = figure_of(start_with("CEDE_TRACE=", "bursts"));
+    double on = figure_of(start_with("CEDE_TRACE=/dev/null", "bursts"));
     report("off_ns=%.2f on_ns=%.2f added_ns=%.2f", off, on, on - off);
 }
 
-const struct workload diagnostic_workloads[] = {{"dump", dump}, {"bursts", bursts}, {"trace", trace}, {NULL, NULL}};
+enum { CALL_DEPTH = 30, STEPS = 1000000, ROUNDS = 1500 };
+
+static __attribute__((noinline)) uint64_t step_at_depth(int depth, uint64_t x)
+{
+    if (depth) return xorshift(step_at_depth(depth - 1, x));
+    for (int i = 0; i < STEPS; i++) x = xorshift(x);
+    return x;
+}
+
+/* The CPU time of the whole process, for fixed work. */
+static void rounds(void)
+{
+    static volatile uint64_t state = 1;
+    for (int i = 0; i < ROUNDS; i++) state = step_at_depth(CALL_DEPTH, state);
+    report("ns=%.0f", (double)clock() / CLOCKS_PER_SEC * CEDE_SEC);
+}
+
+/* A CPU's speed drifts by more than the cost that is looked for. So both runs go at once, and share one CPU. */
+static void profile(void)
+{
+    cpu_set_t one = {0};
+    cede_blocking_begin();
+    CPU_SET(sched_getcpu(), &one);
+    if (sched_setaffinity(0, sizeof one, &one)) err(1, "sched_setaffinity");
+    FILE *plain = start_with("CEDE_PROFILE=", "rounds"), *profiled = start_with("CEDE_PROFILE=/dev/null", "rounds");
+    double off = figure_of(plain), on = figure_of(profiled);
+    cede_blocking_end();
+    report("added_percent=%.2f", 100 * (on / off - 1));
+}
+
+const struct workload diagnostic_workloads[] = {{"dump", dump}, {"bursts", bursts}, {"trace", trace}, {"rounds", rounds}, {"profile", profile}, {NULL, NULL}};
