@@ -32,7 +32,7 @@ static struct {
     } stacks[STACKS_MAX];
     struct tally *index[1 << INDEX_BITS];
     char text[TEXT_SIZE];
-} *table;
+} * table;
 
 static int fd;
 static int64_t began, next_write;
@@ -129,7 +129,8 @@ static char *add_functions(char *end, struct cpu_sample *sample)
 
     size_t count = trace.count;
     if (backtrace_reaches_task_entry(&trace)) {
-        for (count -= count > 2 ? 2 : 1; count > 1 && symbol_is_below_entry(function_name_at(frames[count - 1]));) count--;
+        for (count -= count > 2 ? 2 : 1; count > 1 && symbol_is_below_entry(function_name_at(frames[count - 1]));)
+            count--;
     } else if (sample->has_task) {
         end = add_frame(end, "[truncated]");
     }

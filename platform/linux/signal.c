@@ -117,10 +117,8 @@ int os_sigurg_send(int tid)
 
 static int create_timer(clockid_t clock, int tid, void *mark)
 {
-    struct sigevent event = {.sigev_value.sival_ptr = mark,
-                             .sigev_signo = SIGURG,
-                             .sigev_notify = SIGEV_THREAD_ID,
-                             ._sigev_un._tid = tid};
+    struct sigevent event = {
+        .sigev_value.sival_ptr = mark, .sigev_signo = SIGURG, .sigev_notify = SIGEV_THREAD_ID, ._sigev_un._tid = tid};
     int timer = 0;
     long result = SYSCALL(SYS_timer_create, clock, &event, &timer);
     return result < 0 ? (int)result : timer;

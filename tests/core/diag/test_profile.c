@@ -253,7 +253,8 @@ TEST(a_profile_that_cannot_be_written_is_reported_once, .procs = 1)
         {"/no/such/folder", "No such file or directory"}, {"/", "Is a directory"}, {"/dev/full", "No space left"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char expected[128];
-        (void)snprintf(expected, sizeof expected, "cede: CEDE_PROFILE: cannot write \"%s\" (%s", cases[i][0], cases[i][1]);
+        (void)snprintf(expected, sizeof expected, "cede: CEDE_PROFILE: cannot write \"%s\" (%s", cases[i][0],
+                       cases[i][1]);
         struct child child = play_into(cases[i][0], compute_briefly, "task");
         assert_exited(&child, 0);
         assert_contains(child.err, expected);

@@ -114,4 +114,5 @@ static void profile(void)
     report("added_percent=%.2f", 100 * (on / off - 1));
 }
 
-const struct workload diagnostic_workloads[] = {{"dump", dump}, {"bursts", bursts}, {"trace", trace}, {"rounds", rounds}, {"profile", profile}, {NULL, NULL}};
+const struct workload diagnostic_workloads[] = {{"dump", dump},     {"bursts", bursts},   {"trace", trace},
+                                                {"rounds", rounds}, {"profile", profile}, {NULL, NULL}};
