@@ -108,6 +108,30 @@ TEST(the_redis_example_says_what_went_wrong, .procs = 2)
     assert_contains(alone.err, "No such file or directory");
 }
 
+static double connections_to_redis(void)
+{
+    return number_after(redis_cli("info stats"), "total_connections_received:");
+}
+
+TEST(the_pool_is_whole_after_a_deadline_has_cancelled_its_users, .env = CHECKING_THREAD_STATE)
+{
+    struct background server = start_redis();
+    const char *argv[] = {test_built("examples/pool"), place, NULL};
+    double before = connections_to_redis();
+    struct child pool = child_exec(argv, (struct child_options){0});
+    assert_exited(&pool, 0);
+    assert_string_equal(pool.out, "requests that Redis never answers: Connection timed out\n"
+                                  "1000 more were answered, and the pool has room for 4 connections\n");
+    assert_string_equal(pool.err, "");
+    /* At most four before the deadline and four after it, and this one of redis-cli's. */
+    assert_in_range(connections_to_redis() - before, 2, 9);
+    stop_server(&server, SIGTERM);
+
+    struct child alone = child_exec(argv, (struct child_options){0});
+    assert_exited(&alone, 1);
+    assert_contains(alone.err, "No such file or directory");
+}
+
 /* ---- PostgreSQL ---- */
 
 /* Its server refuses to run as root. A change of user clears the signal that a parent's death sends. */
