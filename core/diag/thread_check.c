@@ -72,6 +72,8 @@ static void copy_thread(struct task *self)
     struct tls_block blocks[BLOCKS_MAX];
     size_t count = list_checked_blocks(blocks), size = sizeof(struct thread_copy);
     for (size_t i = 0; i < count; i++) size += blocks[i].size;
+    /* The copy lasts as long as the M's record, which the leak checker does not scan unless told to. */
+    if (!self->m->thread_copy) sanitizers_add_roots(&self->m->thread_copy, sizeof self->m->thread_copy);
     free(self->m->thread_copy);
     struct thread_copy *copy = self->m->thread_copy = malloc(size);
     if (!copy) return;
