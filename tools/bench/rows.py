@@ -262,8 +262,7 @@ BYSTANDERS = [
 
 ON_OLD_KERNELS = [
     replace(row, workload=OLD_KERNEL + row.workload) for row in HEADLINE + WIDE
-    if row.workload in ("spawn", "skynet", "timers", "parked", "parked-packable", "traffic", "chan-waiters",
-                        "mutex-waiters", "deadlines", "fork-deep", "connections 9900")
+    if row.workload in ("skynet", "timers", "parked", "parked-packable", "mutex-waiters", "connections 9900")
 ]
 
 ROWS = HEADLINE + CONTRACT + TENANTS + WIDE + SERVERS + CROWDED + TENFOLD + BYSTANDERS + ON_OLD_KERNELS
