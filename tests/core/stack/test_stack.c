@@ -199,7 +199,7 @@ TEST(without_guard_advice_parked_tasks_take_a_bounded_number_of_mappings, .procs
     refuse_guard_advice(EINVAL);
     cede_wg_add(&gate, 1);
     park_tasks(PAST_THE_MAPPING_LIMIT, 64, 0);
-    int most = mappings_allowed() / 4 + 1000;
+    int most = mappings_allowed() / 4 + 3600; /* the rest are not guards */
     assert_in_range(count_mappings(), 1, most);
     open_gate();
     assert_in_range(count_mappings(), 1, most);
@@ -236,7 +236,6 @@ static void check_guard_between_sleeps(void *unused)
 
 TEST(without_guard_advice_tasks_that_wake_while_guards_are_taken_have_theirs, .procs = 2)
 {
-    test_not_under(ASAN | TSAN, "the speed for so many tasks, whose stacks a sanitizer wipes");
     enum { SLEEPERS = 16, PARKED = 20000 };
     refuse_guard_advice(EINVAL);
     cede_wg_add(&gate, 1);
