@@ -19,7 +19,7 @@ FOLDERS = (PUBLIC, *LIBRARY, "tools")
 PREEMPTION = "core/sched/preemption.h"
 
 COMPILED = {".c", ".cc", ".S"}
-SUFFIXES = COMPILED | {".h", ".inc"}
+SUFFIXES = COMPILED | {".h", ".hpp", ".inc"}
 INCLUDE = re.compile(r'\s*[#.]\s*include\s*["<]([^">]+)[">]')
 COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 ATTRIBUTE = re.compile(r"__attribute__\(\(.*?\)\)+")

@@ -13,6 +13,10 @@ static const char *errno_without_the_header = EXPANSION_OF(errno);
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __cplusplus
+#include <cede.hpp>
+#endif
+
 static int started;
 
 /* On one P, the first of two ends only if it is preempted. */
@@ -66,6 +70,12 @@ int main(int argc, char **argv)
     if (argc > 1) require(cede_wg_go(&spinners, use_large_frame, argv) == 0, "starting a task");
     for (int i = 0; i < 2; i++) require(cede_wg_go(&spinners, spin_until_both_start, NULL) == 0, "starting a task");
     require(cede_wg_wait(&spinners, cede_after(20 * CEDE_SEC)) == 0, "preemption");
+
+#ifdef __cplusplus
+    const cede::chan<std::unique_ptr<int>> numbers;
+    cede::task sender([&] { return numbers.send(std::make_unique<int>(7)); });
+    require(*numbers.recv().value_or(nullptr) == 7 && sender.join() == 0, "cede.hpp");
+#endif
 
     bool cleaned = false;
     pthread_t thread;

@@ -53,6 +53,7 @@ def contents(options: argparse.Namespace) -> dict[str, Content]:
     return {
         "bin/cede-stress": built / "cede-stress",
         "include/cede.h": header.PATH,
+        "include/cede.hpp": header.PATH.with_name("cede.hpp"),
         "include/cede_inline.h": header.INLINE_PATH,
         "include/cede/errno.h": header.PATH.with_name("cede") / "errno.h",
         f"{lib}/libcede.a": built / "libcede.a",
