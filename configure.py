@@ -29,6 +29,7 @@ LIBRARY_FLAGS = ("-fPIC -fvisibility=hidden -fno-plt -fno-omit-frame-pointer -fc
 USER_FLAGS = "-fstack-clash-protection"
 
 FILE_FLAGS = {
+    "tools/bench/parallel/openmp.c": "-fopenmp",
     "core/sched/held_locks.c": "-fexceptions",  # they pass through pthread_once
     "tests/user_flags.c": "-Icore/include/cede $user_flags",
 }
@@ -175,15 +176,18 @@ def plan_database_examples(plan: Plan, wanted: bool) -> list[str]:
 def plan_bench(plan: Plan) -> list[str]:
     plan.section("The benchmark")
     common = sources("tools/bench/*.c", "tools/common/*.c", "tools/components/*.c")
-    on_cede = sources("tools/bench/cede/*.c") + common
+    on_cede = sources("tools/bench/cede/*.c", "tools/bench/parallel/loops.c") + common
     # A loop of a few instructions takes twice as long if it happens to cross a cache line.
     aligned = "-falign-loops=32 -falign-jumps=32 -Wno-ignored-optimization-argument"
-    plan.objects(sources("tools/bench/cede/*.c"), aligned)
+    plan.objects(sources("tools/bench/cede/*.c", "tools/bench/parallel/loops.c"), aligned)
     libs = f"{COMPONENT_LIBS} -lm"
     programs = [plan.program(f"bench/cede-{cede}", on_cede, cede, libs) for cede in LINKINGS]
     timed = plan.objects(library_sources(), "$library_flags -DCEDE_TIME_LOCKS", "obj/timed")
     timed = [plan.build("$builddir/obj/timed/cede.o", "combine", timed)]
     programs.append(plan.build("$builddir/bench/cede-timed", "link", plan.objects(on_cede) + timed, extra=libs))
+    on_openmp = sources("tools/bench/parallel/*.c", "tools/common/measure.c",
+                        *(f"tools/bench/{name}.c" for name in ("main", "must", "report", "without")))
+    programs.append(plan.program("bench/openmp", on_openmp, "none", "-fopenmp -lm"))
     for name in ("load", "backends"):
         outside = [f"tools/bench/outside/{name}.c", "tools/common/measure.c"]
         programs.append(plan.program(f"bench/{name}", outside, "none", libs))

@@ -87,7 +87,7 @@ def parse_options() -> argparse.Namespace:
     except (OSError, ValueError) as error:
         parser.error(str(error))
     options.build_dir = options.build_dir.resolve()
-    for side in (*sides.CEDE, Side.PTHREADS, Side.TIMED):
+    for side in (*sides.CEDE, Side.PTHREADS, Side.OPENMP, Side.TIMED):
         if not options.loaded and not side.program(options.build_dir).is_file():
             parser.error(f"{side.program(options.build_dir)} is missing: build the ninja target `bench` first")
     return options

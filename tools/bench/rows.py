@@ -233,6 +233,22 @@ SERVERS = [
     Row("pipeline", "ns", "per item, through three uneven stages", LEVEL),
 ]
 
+LOOPS = [
+    Row("for-even", "ns", "per loop of 100,000 like indexes", LEVEL),
+    Row("for-even 5000", "ns", "per loop of 5,000 like indexes", LEVEL),
+    Row("for-uneven", "ns", "per loop with a costly stretch", LEVEL),
+]
+
+EVERYDAY = [
+    Row("sem", "ns", "per acquire and release", LEVEL, only_procs=1),
+    Row("sem-yield", "ns", "per permit held across a yield", LEVEL),
+    Row("children", "ns", "per child started and waited for", LEVEL),
+    Row("signal", "ns", "per signal sent and received", LEVEL),
+    Row("lines", "ns", "per line printed and read on a socket", LEVEL),
+    *LOOPS,
+    *(replace(row, target=replace(beats(Side.OPENMP, 0.95), shows_baseline=True)) for row in LOOPS),
+]
+
 CROWDED = [replace(row, target=LEVEL, only_procs=PAST_THE_CORES) for row in HEADLINE
            if row.workload in ("yield", "pingpong", "spawn 100", "skynet", "mpmc", "mutex")]
 
@@ -265,4 +281,4 @@ ON_OLD_KERNELS = [
     if row.workload in ("skynet", "timers", "parked", "parked-packable", "mutex-waiters", "connections 9900")
 ]
 
-ROWS = HEADLINE + CONTRACT + TENANTS + WIDE + SERVERS + CROWDED + TENFOLD + BYSTANDERS + ON_OLD_KERNELS
+ROWS = HEADLINE + CONTRACT + TENANTS + WIDE + EVERYDAY + SERVERS + CROWDED + TENFOLD + BYSTANDERS + ON_OLD_KERNELS

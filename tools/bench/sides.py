@@ -37,11 +37,12 @@ class Side(Enum):
     STATIC = "cede-static"
     SHARED = "cede-shared"
     PTHREADS = "pthreads"
+    OPENMP = "openmp"  # it runs only the parallel loops
     TIMED = "cede-timed"  # it times its process-wide locks
 
     @property
     def title(self) -> str:
-        return "Go" if self is Side.GO else str(self.value).replace("-", " ")
+        return {Side.GO: "Go", Side.OPENMP: "OpenMP"}.get(self, str(self.value).replace("-", " "))
 
     def program(self, build_dir: Path) -> Path:
         return build_dir / "bench" / self.value
@@ -116,7 +117,8 @@ def run(job: Job, build_dir: Path) -> Figures:
     cpus = allowed_cpus()[:job.procs]
     if job.side is Side.PTHREADS or words[0] in ("http", "http-load"):  # whose client takes the next CPU
         command = ["taskset", "--cpu-list", ",".join(map(str, cpus)), *command]
-    settings = {"GOMAXPROCS": str(job.procs), "CEDE_MAXPROCS": str(job.procs), **SETTINGS.get(words[0], {})}
+    settings = dict.fromkeys(("GOMAXPROCS", "CEDE_MAXPROCS", "OMP_NUM_THREADS"), str(job.procs))
+    settings |= SETTINGS.get(words[0], {})
     output = output_of(command, settings, LONGER_LIMITS_SECONDS.get(words[0], TIME_LIMIT_SECONDS))
     figures = dict(re.findall(r"(\S+)=(\S+)", output))
     if figures.get("P") != str(len(cpus) if job.side is Side.PTHREADS else job.procs):

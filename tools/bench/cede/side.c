@@ -3,22 +3,17 @@
 
 #include <stdlib.h>
 
+#include "tools/bench/parallel/loops.h"
 #include "workloads.h"
 
 const struct workload *const side_workloads[] = {
-    latency_workloads,    sharing_workloads,
-    fairness_workloads,   component_workloads,
-    libc_workloads,       preemption_workloads,
-    task_workloads,       sync_workloads,
-    select_workloads,     network_workloads,
-    http_workloads,       footprint_workloads,
-    diagnostic_workloads, channel_workloads,
-    lock_workloads,       timer_workloads,
-    family_workloads,     io_workloads,
-    call_workloads,       crew_workloads,
-    tenant_workloads,     stopping_workloads,
-    weighted_workloads,   program_workloads,
-    crowd_workloads,      NULL,
+    latency_workloads,    sharing_workloads,    fairness_workloads, component_workloads,
+    libc_workloads,       preemption_workloads, task_workloads,     sync_workloads,
+    select_workloads,     network_workloads,    http_workloads,     footprint_workloads,
+    diagnostic_workloads, channel_workloads,    lock_workloads,     timer_workloads,
+    family_workloads,     io_workloads,         call_workloads,     crew_workloads,
+    tenant_workloads,     stopping_workloads,   weighted_workloads, program_workloads,
+    crowd_workloads,      everyday_workloads,   loop_workloads,     NULL,
 };
 
 static void call_body(void *body)

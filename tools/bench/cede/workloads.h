@@ -22,6 +22,7 @@ extern const struct workload call_workloads[];
 extern const struct workload crew_workloads[];
 extern const struct workload crowd_workloads[];
 extern const struct workload weighted_workloads[];
+extern const struct workload everyday_workloads[];
 extern const struct workload program_workloads[];
 
 /* Longer than any workload. */
