@@ -7,7 +7,7 @@
 /* Long enough to hide the counter and the clock, and short enough for a cancellation to be prompt. */
 #define RANGE_TIME (50 * CEDE_US)
 
-enum { GROWTH_MAX = 8, RANGES_PER_TASK = 64, RANGES_LEFT_PER_TASK = 2 };
+enum { GROWTH_MAX = 8, RANGES_PER_PEER = 128, RANGES_LEFT_PER_PEER = 2 };
 
 struct loop {
     cede_for_fn *fn;
@@ -16,23 +16,29 @@ struct loop {
     atomic_size_t next OWN_CACHE_LINE;
 };
 
+/* How many of `count` indexes one task may take, so as to leave this many such ranges for each of the others. */
+static size_t fair_size(const struct loop *loop, size_t count, size_t ranges_per_peer)
+{
+    return (count - 1) / ((loop->tasks - 1) * ranges_per_peer + 1) + 1;
+}
+
 /* Takes up to `wanted` indexes from *begin on. Returns how many, which is 0 at the end. */
 static size_t take_range(struct loop *loop, size_t wanted, size_t *begin)
 {
     if (wanted > loop->size_max) wanted = loop->size_max;
     *begin = load_relaxed(loop->next);
     while (*begin < loop->n) {
-        size_t most = (loop->n - *begin - 1) / (loop->tasks * RANGES_LEFT_PER_TASK) + 1;
+        size_t most = fair_size(loop, loop->n - *begin, RANGES_LEFT_PER_PEER);
         size_t size = wanted < most ? wanted : most;
         if (atomic_compare_exchange_weak(&loop->next, begin, *begin + size)) return size;
     }
     return 0;
 }
 
-/* It cannot overflow, since a range is at most a 64th of SIZE_MAX. */
 static size_t next_size(size_t size, int64_t took)
 {
     if (took > RANGE_TIME) return size / (size_t)(took / RANGE_TIME) / 2 + 1;
+    if (size > SIZE_MAX / GROWTH_MAX) return size;
     return size * (size_t)min64(RANGE_TIME / max64(took, 1), GROWTH_MAX);
 }
 
@@ -73,7 +79,7 @@ int cede_for(size_t n, cede_for_fn *fn, void *arg)
     if (!group) return -ENOMEM;
     size_t procs = (size_t)cede_maxprocs(0);
     struct loop loop = {.fn = fn, .arg = arg, .n = n, .tasks = n < procs ? n : procs};
-    loop.size_max = (n - 1) / (loop.tasks * RANGES_PER_TASK) + 1;
+    loop.size_max = fair_size(&loop, n, RANGES_PER_PEER);
 
     /* The tasks read this stack. A packable caller is not packed while a wait group on it has a count. */
     cede_wg keeps_stack = {0};
