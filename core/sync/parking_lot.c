@@ -62,7 +62,7 @@ static void add_queue(struct parking_waiter **link, struct parking_waiter *first
 {
     struct parking_bucket *bucket = parking_bucket(first->key);
     *link = first;
-    if (UNLIKELY(++bucket->queues > 2 * chain_count(bucket))) grow(bucket);
+    if (UNLIKELY(++bucket->queues > chain_count(bucket))) grow(bucket);
 }
 
 static void remove_queue(struct parking_waiter **link)
