@@ -8,7 +8,7 @@
 /* As lseek. */
 int64_t os_file_seek(int fd, int64_t offset, int whence);
 
-/* fprintf and some other stdio calls link a cleanup handler on their stack into a list of the thread's, which longjmp
+/* fscanf and some other stdio calls link a cleanup handler on their stack into a list of the thread's, which longjmp
  * and pthread_exit walk. A task must take that list along when it leaves the thread. Taking it leaves the thread none.
  */
 struct _pthread_cleanup_buffer *os_cleanups_take(void); // NOLINT(bugprone-reserved-identifier)

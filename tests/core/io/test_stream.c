@@ -134,6 +134,13 @@ static ssize_t make_fgets(struct call *call)
     return finish_call(stream, !fgets(call->data, sizeof call->data, stream), errno_before);
 }
 
+static ssize_t make_fscanf(struct call *call)
+{
+    FILE *stream = open_stream(call->fd, "r");
+    int errno_before = errno;
+    return finish_call(stream, fscanf(stream, "%15s", call->data) != 1, errno_before);
+}
+
 static ssize_t make_fprintf(struct call *call)
 {
     FILE *stream = open_stream(call->fd, "w");
@@ -174,7 +181,27 @@ static void expect_no_threads_for(ssize_t (*make)(struct call *))
 TEST(waiters_take_no_thread, .procs = 1)
 {
     expect_no_threads_for(make_fgets);
-    if (!CPU_CACHES_THREAD_POINTER) expect_no_threads_for(make_fprintf);
+    expect_no_threads_for(make_fprintf);
+    if (!CPU_CACHES_THREAD_POINTER) expect_no_threads_for(make_fscanf);
+}
+
+/* In no header of glibc's. */
+void _pthread_cleanup_push(struct _pthread_cleanup_buffer *buffer, void (*routine)(void *), void *arg);
+void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *buffer, int execute);
+
+/* The next task's longjmp would walk a handler that fscanf had left on the thread. */
+TEST(a_wait_in_fscanf_leaves_no_cleanup_handler_on_the_thread, .procs = 1, .in_task = true, .env = "CEDE_SLICE=1s")
+{
+    struct link link = link_open(LINK_SOCKET_PAIR);
+    struct call call = {.make = make_fscanf, .fd = link.near};
+    cede_wg wg = {0};
+    start_until_it_waits(&wg, call_make, &call);
+    struct _pthread_cleanup_buffer probe;
+    _pthread_cleanup_push(&probe, return_at_once, NULL);
+    _pthread_cleanup_pop(&probe, false);
+    assert_null(probe.__prev);
+    OK(cede_close(link.far));
+    join_tasks(&wg);
 }
 
 TEST_ANYWHERE(a_write_to_a_closed_peer_fails_without_a_signal)
