@@ -3,14 +3,15 @@
  * Rules for every call:
  *  - Failure is a negative errno value. No call reports through errno or changes it.
  *  - Time is int64_t nanoseconds on CLOCK_MONOTONIC. A call that waits takes one absolute deadline, last.
- *    A duration in its place has long passed; the first one that takes effect gets a line on stderr.
- *  - There is no init call: the runtime starts with the first task.
+ *    A duration in its place has long passed; the first of 1 ms or more that takes effect gets a line on stderr.
+ *  - There is no init call: the runtime starts with the first task, group or timer.
  *  - Every call also works from a plain thread, which then waits as a thread does. None is async-signal-safe.
- *  - A task may come back on another thread from a call marked "Waits". errno, the floating-point modes, the signal
- *    mask, uselocale and a C++ exception in flight come with it; thread-locals and pthread keys stay for the next task
- *    on the thread. Every other call keeps the thread, and so does one made with CEDE_NOWAIT, under cede_lock_thread or
- *    cede_blocking_begin, or while the task holds a lock of the C library's that records its owner. A task starts with
- *    its starter's mask and locale. If cede is loaded by dlopen, it sees neither such locks nor masks nor locales.
+ *  - A task may come back on another thread from a call that is said to wait. errno, the floating-point modes, the
+ *    signal mask, uselocale and a C++ exception in flight come with it; thread-locals and pthread keys stay for the
+ *    next task on the thread. Every other call keeps the thread, and so does one made with CEDE_NOWAIT, under
+ *    cede_lock_thread or cede_blocking_begin, or while the task holds a lock of the C library's that records its owner.
+ *    A task starts with its starter's locale and mask, but with SIGURG and the fault signals open. If cede is loaded by
+ *    dlopen, it sees neither such locks nor masks nor locales.
  *  - In a task whose group is cancelled, a call marked "Cancellable" does nothing and gives -ECANCELED, at once or
  *    when the cancellation comes. A call made with CEDE_NOWAIT is not a wait, and goes ahead.
  *  - Locks, semaphores and wait groups are ready when zeroed, and may not be copied while in use. One of them, or a
@@ -90,7 +91,7 @@ typedef struct cede_opts {
     uint64_t reserved[5];
 } cede_opts;
 
-/* Runs fn(arg) as a task, on an 8M stack, and waits for it. Other tasks go on, like detached threads.
+/* Runs fn(arg) as a task, on a stack of 8M or CEDE_STACK, and waits for it. Other tasks go on, like detached threads.
  * Returns 0 or an error of cede_go. */
 CEDE_API int cede_run(cede_fn *fn, void *arg);
 
@@ -163,7 +164,7 @@ CEDE_API int cede_unlock_thread(void);
  */
 CEDE_API int cede_maxprocs(int n);
 
-/* The number of CPUs that the process may run on. */
+/* The number of CPUs that the process may run on: those in its main thread's affinity. */
 CEDE_API int cede_numcpu(void);
 
 #define CEDE_DELAY_BUCKETS 32
@@ -225,13 +226,13 @@ CEDE_API void cede_wg_add(cede_wg *wg, int n);
 /* Takes one from the count. Aborts if the count falls below zero. */
 CEDE_API void cede_wg_done(cede_wg *wg);
 
-/* As cede_go, and the task counts in wg until it ends. */
+/* As cede_go, and the task counts in wg until it ends. -EINVAL also if wg is null. */
 CEDE_API int cede_wg_go(cede_wg *wg, cede_fn *fn, void *arg);
 
 /* As cede_go_with, and the task counts in wg until it ends. */
 CEDE_API int cede_wg_go_with(cede_wg *wg, cede_fn *fn, void *arg, const cede_opts *opts);
 
-/* Waits until the count is zero. Returns 0 or -ETIMEDOUT. */
+/* Waits until the count is zero. Returns 0; -ETIMEDOUT; -EINVAL if wg is null. */
 CEDE_API int cede_wg_wait(cede_wg *wg, int64_t deadline);
 
 /* ---- Locks ---- */
@@ -285,7 +286,8 @@ typedef struct cede_cond {
     uint64_t reserved;
 } cede_cond;
 
-/* Releases m, waits for a signal, and takes m again whatever the result. Returns 0 or -ETIMEDOUT. Cancellable. */
+/* Releases m, waits for a signal, and takes m again whatever the result. Returns 0; -ETIMEDOUT; -EINVAL if c or m is
+ * null. Cancellable. */
 CEDE_API int cede_cond_wait(cede_cond *c, cede_mutex *m, int64_t deadline);
 
 /* Wakes one waiter, if there is one. */
@@ -427,8 +429,8 @@ CEDE_API cede_group *cede_group_new(const cede_group_opts *opts);
 
 /* Starts fn(arg) as a task of the group; what that task starts with cede_go is in no group for waiting and
  * cancelling, but its CPU time is the group's. Waits only if the group is
- * at its limit, and is then cancellable. Returns 0; -ETIMEDOUT; -ECANCELED if the group is cancelled; an error of
- * cede_go. */
+ * at its limit, and is then cancellable. Returns 0; -ETIMEDOUT; -ECANCELED if the group is cancelled; -EINVAL if g is
+ * null; an error of cede_go. */
 CEDE_API int cede_group_go(cede_group *g, cede_group_fn *fn, void *arg, int64_t deadline);
 
 /* As cede_group_go, with the options of cede_go_with. */
@@ -436,7 +438,7 @@ CEDE_API int cede_group_go_with(cede_group *g, cede_group_fn *fn, void *arg, con
 
 /* Waits until the group has no task. Returns 0, -CEDE_EBUDGET or the first error that one returned, with -ETIMEDOUT in
  * place of an -ECANCELED that the group's own deadline caused. At `deadline` it returns -ETIMEDOUT, and the tasks go
- * on. */
+ * on. -EINVAL if g is null. */
 CEDE_API int cede_group_wait(cede_group *g, int64_t deadline);
 
 /* Cancels the group, and those nested in it. */
@@ -486,9 +488,10 @@ CEDE_API void cede_interruptible_end(void);
 /* Calls fn(arg) and returns its result. If the task is cancelled, fn is abandoned where it stands, or not called at
  * all, and this gives -ECANCELED. That never happens inside libc, the loader, the allocator or cede, or a callback of
  * theirs that the unwinder can see; nor in a shield, nor while fn holds a pthread lock. Where cede cannot count those
- * locks or use a signal, it happens only at a call that waits. Sections, the cede_on_cancel function and the signal
- * mask go back to what they were. The rest is the caller's word: that it can release what fn took, cede's locks and
- * groups included, and that nothing else needs fn to finish or points into its frames. -EINVAL if fn is null. */
+ * locks or use a signal, it happens only at a call that waits. Sections, cede_lock_thread, the cede_on_cancel
+ * function, errno, the floating-point modes and the signal mask go back to what they were. The rest is the caller's
+ * word: that it can release what fn took, cede's locks and groups included, and that nothing else needs fn to finish or
+ * points into its frames. -EINVAL if fn is null. */
 CEDE_API int cede_stoppable(cede_group_fn *fn, void *arg);
 
 /* ---- Parallel loops ---- */
@@ -590,7 +593,8 @@ CEDE_API int cede_dial(const char *network, const char *address, int64_t deadlin
 CEDE_API int cede_accept(int fd, int64_t deadline);
 
 /* Waits for a message, as recvmsg does. Returns its length, or -ETIMEDOUT. MSG_WAITALL acts as cede_read_full, but
- * stops at ancillary data. MSG_ERRQUEUE and MSG_OOB never wait, and may give -EAGAIN. Cancellable. */
+ * stops at ancillary data. MSG_ERRQUEUE and MSG_OOB never wait, and may give -EAGAIN. Here and in cede_sendmsg,
+ * MSG_DONTWAIT acts as CEDE_NOWAIT. Cancellable. */
 CEDE_API ssize_t cede_recvmsg(int fd, struct msghdr *message, int flags, int64_t deadline);
 
 /* Waits until it has sent the message, whole as cede_write does, with any ancillary data on its first bytes. Returns

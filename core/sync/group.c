@@ -235,7 +235,8 @@ void cede_group_free(cede_group *group)
 {
     if (!group) return;
     struct task *self = task_current();
-    if (self && self->fiber->group == group) report_fatal("cede_group_free: the caller is one of the group's tasks");
+    if (self && self->fiber->wg == &group->tasks)
+        report_fatal("cede_group_free: the caller is one of the group's tasks");
     cancel(group, false);
     if (load_relaxed(group->cpu->share)) cede_group_set_cpu_limit(group, 0); /* the caller should not wait for that */
     cede_wg_wait(&group->tasks, CEDE_FOREVER);

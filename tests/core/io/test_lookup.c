@@ -232,6 +232,24 @@ static void listen_on_slow_name(void *number)
     assert_int_equal(gettid(), thread);
 }
 
+static int listen_in_a_group(void *number)
+{
+    listen_on_slow_name(number);
+    return 0;
+}
+
+TEST(cancellation_does_not_end_a_listener_s_lookup)
+{
+    cede_group *group = cede_group_new(NULL);
+    OK(cede_group_go(group, listen_in_a_group, NULL, CEDE_FOREVER));
+    EVENTUALLY(resolver_calls == 1);
+    cede_group_cancel(group);
+    assert_int_equal(cede_group_wait(group, cede_after(50 * CEDE_MS)), -ETIMEDOUT);
+    resolver_release();
+    OK(cede_group_wait(group, patient_deadline()));
+    cede_group_free(group);
+}
+
 TEST(listening_on_a_name_keeps_the_thread)
 {
     cede_wg running = {0};

@@ -350,6 +350,24 @@ static int free_own_group(void *group)
     return 0;
 }
 
+static void free_group(void *group)
+{
+    cede_group_free(group);
+}
+
+static int free_own_group_at_the_end(void *group)
+{
+    static cede_local owned = {.destroy = free_group};
+    return cede_local_set(&owned, group);
+}
+
+TEST(a_destructor_that_frees_its_task_s_group_aborts, .procs = 1, .dies_by = SIGABRT, .prints = "cede_group_free")
+{
+    cede_group *group = new_group(0, 0);
+    start_in_group(group, free_own_group_at_the_end, group);
+    cede_group_wait(group, patient_deadline());
+}
+
 TEST(a_task_that_frees_its_own_group_aborts, .procs = 1, .dies_by = SIGABRT, .prints = "cede_group_free")
 {
     cede_group *group = new_group(0, 0);
