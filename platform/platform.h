@@ -251,10 +251,14 @@ int os_thread_asleep(int tid);
 /* Where a thread sleeps. All 0 if it does not, or if the system will not say. */
 struct sleeping_place {
     uintptr_t pc, sp;
-    uintptr_t futex; /* if that is what it waits on */
+    uintptr_t futex;  /* if that is what it waits on */
+    bool is_withheld; /* as from a process that has changed its user, or is otherwise not dumpable */
 };
 
 struct sleeping_place os_thread_place(int tid);
+
+/* The system says this much even where it withholds the place. */
+bool os_thread_may_be_on_futex(int tid);
 
 /* How many threads the process has; 0 if the system will not say. */
 int os_thread_count(void);
@@ -304,6 +308,7 @@ int os_sigurg_send(int tid);
  * fires on the first tick that finds the thread running. */
 int os_cpu_timer_create(int tid);
 void os_cpu_timer_arm(int timer);
+void os_cpu_timer_repeat(int timer); /* arms it for every such tick */
 void os_cpu_timer_delete(int timer);
 
 /* A timer of that kind for this thread, which fires after `first` and then after each `period` of its CPU time. The

@@ -10,6 +10,9 @@
 /* A blocked thread loses its P after this long even if nobody wants it, so that sysmon can sleep. */
 #define UNWANTED_SLEEP (10 * CEDE_MS)
 
+/* A hidden futex is seldom a lock, so it gets one rescue, and only in a sleep this long. */
+#define LONG_SLEEP (10 * CEDE_MS)
+
 /* The CPU time that a thread may use to go from one blocking call to the next, and still count as blocked. */
 #define BETWEEN_BLOCKING_CALLS (100 * CEDE_US)
 
@@ -43,7 +46,8 @@ void sample_take(struct sample *sample, struct p *p, bool is_wanted, int64_t now
     cpu_group_charge_running(m, sample->cpu_time, NULL);
     struct task *task = load_relaxed(m->task);
     sample->is_blocked = task && !load_relaxed(task->inside) && is_blocked(sample, &last, task, is_wanted);
-    if (sample->is_blocked && m_count(M_QUEUED)) sample->futex = futex_wait_of(m->tid);
+    if (sample->is_blocked && m_count(M_QUEUED)) sample->futex = futex_wait_of(m->tid, load_relaxed(m->last_lock));
+    sample->futex.is_hidden = false; /* it has not slept for long */
 }
 
 /* Charges the thread, and says whether it has computed since the last visit. */
@@ -51,6 +55,7 @@ static bool visit(struct m *m)
 {
     int64_t before = m->visited_at;
     m->visited_at = os_thread_cpu_time(m->tid);
+    if (m->visited_at != before) m->still_since = os_now();
     cpu_group_charge_running(m, m->visited_at, NULL);
     return m->visited_at - before > BETWEEN_BLOCKING_CALLS;
 }
@@ -60,11 +65,10 @@ static bool help_if_on_futex(struct m *m)
 {
     if (!m_count(M_QUEUED) || m->visited_at == m->not_on_futex_at) return false;
     uint64_t schedtick = load_acquire(m->schedtick);
-    struct futex_wait futex = futex_wait_of(m->tid);
-    if (!futex.address) {
-        m->not_on_futex_at = m->visited_at;
-        return true;
-    }
+    struct futex_wait futex = futex_wait_of(m->tid, load_relaxed(m->last_lock));
+    if (futex.is_hidden && os_now() - m->still_since < LONG_SLEEP) return true;
+    if (!futex.address) m->not_on_futex_at = m->visited_at;
+    if (!futex.address && !futex.is_hidden) return true;
     sched_lock();
     if (m->state == M_WITHOUT_P && load_relaxed(m->schedtick) == schedtick) {
         int64_t now = os_now();

@@ -1,11 +1,12 @@
-/* The SIGURG handler. It declines, or it rewrites the saved context to enter the trampoline; it does nothing else.
- * It may call only the platform layer and report. */
+/* The SIGURG handler. It declines, or it rewrites the saved context to enter the trampoline; at most it yields
+ * the CPU besides. It may call only the platform layer and report. */
 #include "preempt/handler.h"
 #include "core/base/settings.h"
 #include "core/sched/observers.h"
 #include "core/sched/sched.h"
 #include "preempt/giveway.h"
 #include "preempt/interrupt.h"
+#include "preempt/real_time.h"
 #include "preempt/request.h"
 #include "preempt/safepoint.h"
 #include "preempt/stop.h"
@@ -65,6 +66,7 @@ static SIGNAL_ENTRY void on_sigurg(int signal, siginfo_t *info, void *context)
         os_signal_forward(&programs_action, signal, info, context);
         return;
     }
+    real_time_on_signal();
     if (observers.on_sigurg(task, context) || !m) return;
     if (info->si_code != SI_TIMER) store_relaxed(m->signal_sent, false);
     interrupt_on_signal(task, context);

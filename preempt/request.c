@@ -10,6 +10,7 @@
 #include "core/sched/sched.h"
 #include "preempt/gate.h"
 #include "preempt/handler.h"
+#include "preempt/real_time.h"
 
 void request_hint(bool wanted)
 {
@@ -52,10 +53,12 @@ static int replace_cpu_timer(struct m *m, int timer)
 void request_thread_begins(struct m *m)
 {
     replace_cpu_timer(m, CPU_TIMER_NONE);
+    real_time_thread_begins();
 }
 
 void request_thread_ends(struct m *m)
 {
+    real_time_thread_ends();
     int timer = replace_cpu_timer(m, CPU_TIMER_NO_THREAD);
     if (timer >= 0) os_cpu_timer_delete(timer);
 }

@@ -4,9 +4,13 @@
  *
  * A pthread mutex and a stream's lock name their owner's thread, and a cede_mutex the stack of its last locker.
  * malloc's locks name nobody. For those it takes the threads that were stopped in libc: the ones whose registers or
- * nearest frames point at the lock, or else all. */
+ * nearest frames point at the lock, or else all.
+ *
+ * /proc withholds a sleeper's futex from a process that has changed its user. The last pthread mutex or stream that the
+ * task asked for then stands in for it, if that has waiters. Failing that, it may be any lock of libc's. */
 #include "preempt/rescue.h"
 
+#include "core/base/sanitizers.h"
 #include "core/sched/lock_waiters.h"
 #include "core/sched/retake.h"
 #include "preempt/safepoint.h"
@@ -15,10 +19,29 @@
 
 enum { NEAREST_FRAMES = 512, VISITS_MAX = 1 << 14, MUTEXES_PER_TICK = 4, OWNER_OFFSET = 8 };
 
-struct futex_wait futex_wait_of(int tid)
+static uint64_t peek(uintptr_t address)
 {
-    struct futex_wait futex = {.address = os_thread_place(tid).futex};
-    if (futex.address) futex.owner = os_read_word(futex.address + OWNER_OFFSET);
+    sanitizers_ignore_begin();
+    uint64_t word = address ? os_read_word(address) : 0;
+    sanitizers_ignore_end();
+    return word;
+}
+
+static bool has_waiters(const void *lock)
+{
+    enum { HELD_WITHOUT_WAITERS = 1 };
+    return (uint32_t)peek((uintptr_t)lock) > HELD_WITHOUT_WAITERS;
+}
+
+struct futex_wait futex_wait_of(int tid, const void *last_lock)
+{
+    struct sleeping_place place = os_thread_place(tid);
+    struct futex_wait futex = {.address = place.futex};
+    if (place.is_withheld && os_thread_may_be_on_futex(tid)) {
+        futex.is_hidden = !has_waiters(last_lock);
+        futex.address = futex.is_hidden ? 0 : (uintptr_t)last_lock;
+    }
+    if (futex.address) futex.owner = peek(futex.address + OWNER_OFFSET);
     return futex;
 }
 
@@ -72,7 +95,9 @@ void rescue_futex_holder(const struct futex_wait *futex, struct share *waiters_s
 {
     ASSERT_SCHED_LOCKED();
     /* In a throttled share the holder would wait longer than where it is. */
-    if (!futex->address || share_is_throttled(waiters_share)) return;
+    if (share_is_throttled(waiters_share)) return;
+    if (futex->is_hidden) run_on_behalf(waiters_share, is_stopped_in_libc, NULL, now);
+    if (!futex->address) return;
     if (run_on_behalf(waiters_share, is_named_owner, futex, now)) return;
     if (run_on_behalf(waiters_share, has_lock_in_hand, futex, now)) return;
     if (is_system_code(futex->address)) run_on_behalf(waiters_share, is_stopped_in_libc, NULL, now);

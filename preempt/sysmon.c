@@ -16,6 +16,7 @@
 #include "core/sched/maxprocs.h"
 #include "core/sched/netpoll.h"
 #include "core/sched/observers.h"
+#include "core/sched/placement.h"
 #include "core/sched/ready.h"
 #include "core/sched/regroup.h"
 #include "core/sched/retake.h"
@@ -150,7 +151,7 @@ static void give_up_on_late_ms(int64_t now)
     sched.creation_is_stuck = sched.has_changed = true;
     if (m_count(M_STARTING) && m_count(M_QUEUED)) {
         sched_unlock();
-        struct futex_wait futex = futex_wait_of(spawner_thread());
+        struct futex_wait futex = futex_wait_of(spawner_thread(), NULL);
         sched_lock();
         rescue_futex_holder(&futex, &sched.shares.root, now);
     }
@@ -231,6 +232,7 @@ static int64_t jittered(int64_t period, int64_t now)
 static void *sysmon_main(void *unused)
 {
     os_thread_name("cede-sysmon");
+    placement_join();
     os_thread_make_prompt();
     /* Or each file that it opens in /proc would take, for a moment, the number that the program expects to get next. */
     int fds[] = {sysmon_timerfd.fd, timers_timerfd.fd, netpoll_fd, netpoll_break_fd, STDERR_FILENO};

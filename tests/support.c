@@ -61,6 +61,12 @@ void limit_address_space_growth(int64_t bytes)
     assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
 }
 
+void drop_root_after_start(void)
+{
+    assert_int_equal(cede_run(return_at_once, NULL), 0);
+    if (geteuid() != 0 || setuid(61987) != 0) test_skip("root, to drop");
+}
+
 int64_t patient_deadline(void)
 {
     return cede_now() + PATIENCE;

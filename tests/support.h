@@ -37,6 +37,9 @@ void limit_address_space_growth(int64_t bytes);
 
 #define UNLIMITED INT64_C(-1)
 
+/* Starts the runtime and then changes the user, after which /proc withholds much. Skips the case without root. */
+void drop_root_after_start(void);
+
 /* ---- Waiting ---- */
 
 /* How long a test waits for what should happen at once: ample on a loaded machine, and inside a case's limit. */

@@ -8,6 +8,7 @@ struct backtrace {
     size_t count, capacity;
     bool complete;        /* it reaches the outermost frame */
     bool is_in_cede_call; /* so the innermost frames are the runtime's, and of no interest */
+    bool is_inferred;     /* from the stack's contents, for want of a stack pointer */
     uintptr_t entry;      /* the task's function */
 };
 

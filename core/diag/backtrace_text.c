@@ -133,7 +133,10 @@ void backtrace_print(struct output *out, const struct backtrace *trace)
     size_t first = trace->is_in_cede_call ? count_frames_in_call(trace) : 0;
     if (first < end) print_frames(out, trace->frames + first, end - first);
 
-    if (!trace->count && !trace->complete)
+    if (trace->is_inferred)
+        output_print(out, "    %s: /proc withholds the thread's place, as it does after setuid\n",
+                     trace->count ? "inferred from the stack" : "no backtrace");
+    else if (!trace->count && !trace->complete)
         output_print(out, backtraces_can_be_had() ? "    no backtrace: the task could not be caught standing still\n"
                                                   : "    no backtrace: a stopped thread holds the loader's lock\n");
     if (trace->count == trace->capacity && !trace->complete) output_print(out, "    ... and more\n");

@@ -5,6 +5,7 @@
  * stopped for a moment by a timer on its CPU clock. */
 #include "core/diag/inspect.h"
 #include "core/diag/groups.h"
+#include "core/diag/stack_search.h"
 #include "core/diag/watchdog.h"
 #include "core/sched/task_life.h"
 #include "core/stack/readers.h"
@@ -115,12 +116,19 @@ static void *unpacked(struct fiber *fiber, void *sp)
     return scratch;
 }
 
+static bool trace_by_search(struct task *task, struct fiber *fiber, struct m *m, struct backtrace *trace)
+{
+    int64_t cpu_time = os_thread_cpu_time(m->tid);
+    backtrace_from_search(trace, fiber_stack(fiber));
+    return load_relaxed(m->task) == task && os_thread_cpu_time(m->tid) == cpu_time;
+}
+
 static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, void *sp, struct backtrace *trace)
 {
     void *frame = load_racy(fiber->signal_frame);
     trace->entry = (uintptr_t)load_racy(fiber->fn);
     trace->is_in_cede_call = !frame && (sp || load_racy(m->state) == M_QUEUED || load_racy(fiber->wait));
-    trace->count = trace->complete = 0;
+    trace->count = trace->complete = trace->is_inferred = 0;
     if (!backtraces_can_be_had()) return true;
     if (task == task_current()) {
         trace->is_in_cede_call = !own_context;
@@ -134,6 +142,7 @@ static bool trace_started(struct task *task, struct fiber *fiber, struct m *m, v
         return load_relaxed(fiber->sp) == sp;
     } else {
         struct sleeping_place place = os_thread_place(m->tid);
+        if (place.is_withheld && os_thread_asleep(m->tid) == 1) return trace_by_search(task, fiber, m, trace);
         if (!place.pc) return trace_running(task, m, trace);
         backtrace_from_sleeper(trace, place, fiber_stack(fiber));
         return load_relaxed(m->task) == task && os_thread_place(m->tid).sp == place.sp;
@@ -173,7 +182,7 @@ bool inspect_task(struct task *task, struct snapshot *snapshot, struct backtrace
         held_still = read_task(task, snapshot, trace);
         if (!id || load_racy(task->id) != id) return false;
     }
-    if (trace && !held_still) trace->count = trace->complete = 0;
+    if (trace && !held_still) trace->count = trace->complete = trace->is_inferred = 0;
     return true;
 }
 

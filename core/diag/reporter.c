@@ -14,6 +14,7 @@
 #include "core/diag/thread_check.h"
 #include "core/diag/trace_file.h"
 #include "core/sched/observers.h"
+#include "core/sched/placement.h"
 #include "core/sched/spawner.h"
 
 #define STACK_SIZE ((size_t)256 << 10)
@@ -38,6 +39,7 @@ static bool is_time(int64_t *due, int64_t period, int64_t now)
 static void *reporter_main(void *unused)
 {
     os_thread_name("cede-reporter");
+    placement_join();
     int64_t began = os_now(), next_line = began, next_look = began, next_drain = began, next_profile = began;
     int64_t look_period = settings.hog_report ? max64(settings.hog_report / 8, CEDE_MS) : 0;
     for (int64_t now = began; load_acquire(state) == RUNNING; now = os_now()) {

@@ -3,6 +3,7 @@
  * A lock counts from before the call that takes it, so a signal never finds a task in its own code with a lock that is
  * not counted. One that pins counts until the call that drops it has returned. */
 #include "core/sched/interpose.h"
+#include "core/sched/m.h"
 
 /* The low bits of glibc's __kind: the type, and above it the robust, inheriting and ceiling flags. Static initialisers
  * put the type into programs, and shared mutexes the flags into other processes. */
@@ -32,6 +33,19 @@ ALWAYS_INLINE void count_down(struct fiber *fiber, bool pins)
     atomic_signal_fence(memory_order_seq_cst);
     if (pins && fiber->pinning_locks) fiber->pinning_locks--;
     if (fiber->locks_held > fiber->pinning_locks) fiber->locks_held--;
+}
+
+/* For preempt/rescue.c, where /proc does not say what a thread sleeps on. A mutex begins with its futex. */
+ALWAYS_INLINE void note_lock(const void *futex)
+{
+    struct task *task = task_current();
+    if (task) store_relaxed(task->m->last_lock, futex);
+}
+
+ALWAYS_INLINE bool note_and_ask_has_owner(const void *mutex)
+{
+    note_lock(mutex);
+    return mutex_has_owner(mutex);
 }
 
 _Static_assert(thrd_success == 0, "C11's calls succeed as POSIX's do");
@@ -73,29 +87,30 @@ _Static_assert(thrd_success == 0, "C11's calls succeed as POSIX's do");
     }
 
 /* On a plain mutex these two calls cannot fail, so they count first and leave no frame. That halves what they add. */
-#define QUICK_IF_PLAIN(name, count, count_plain)                                                                       \
+#define QUICK_IF_PLAIN(name, count, count_plain, waits)                                                                \
     static NOINLINE int name##_slowly(pthread_mutex_t *lock)                                                           \
     {                                                                                                                  \
         COUNTED(count, mutex_has_owner(lock), name, lock);                                                             \
     }                                                                                                                  \
     INTERPOSE(int, name, pthread_mutex_t *lock)                                                                        \
     {                                                                                                                  \
+        if (waits) note_lock(lock);                                                                                    \
         struct fiber *fiber = interposed_fiber();                                                                      \
         if (UNLIKELY(!fiber || mutex_kind(lock) != PTHREAD_MUTEX_NORMAL)) return name##_slowly(lock);                  \
         count_plain(fiber, false);                                                                                     \
         return FOUND_NEXT(name)(lock);                                                                                 \
     }
 
-QUICK_IF_PLAIN(pthread_mutex_lock, TAKE, count_up)
-QUICK_IF_PLAIN(pthread_mutex_unlock, DROP, count_down)
+QUICK_IF_PLAIN(pthread_mutex_lock, TAKE, count_up, true)
+QUICK_IF_PLAIN(pthread_mutex_unlock, DROP, count_down, false)
 UNTIMED(pthread_mutex_trylock, pthread_mutex_t, TAKE, mutex_has_owner(lock))
-TIMED(pthread_mutex_timedlock, pthread_mutex_t, mutex_has_owner(lock))
-CLOCKED(pthread_mutex_clocklock, pthread_mutex_t, mutex_has_owner(lock))
+TIMED(pthread_mutex_timedlock, pthread_mutex_t, note_and_ask_has_owner(lock))
+CLOCKED(pthread_mutex_clocklock, pthread_mutex_t, note_and_ask_has_owner(lock))
 
 /* glibc's mtx_t is a pthread mutex. */
-UNTIMED(mtx_lock, mtx_t, TAKE, mutex_has_owner(lock))
+UNTIMED(mtx_lock, mtx_t, TAKE, note_and_ask_has_owner(lock))
 UNTIMED(mtx_trylock, mtx_t, TAKE, mutex_has_owner(lock))
-TIMED(mtx_timedlock, mtx_t, mutex_has_owner(lock))
+TIMED(mtx_timedlock, mtx_t, note_and_ask_has_owner(lock))
 UNTIMED(mtx_unlock, mtx_t, DROP, mutex_has_owner(lock))
 
 UNTIMED(pthread_rwlock_rdlock, pthread_rwlock_t, TAKE, false)
@@ -118,6 +133,7 @@ INTERPOSE(void, flockfile, FILE *file)
 {
     struct fiber *fiber = interposed_fiber();
     if (fiber) count_up(fiber, true);
+    note_lock(file->_lock);
     NEXT(flockfile)(file);
 }
 

@@ -63,7 +63,10 @@ struct m {
         int64_t at, cpu_time;
     } last_look;
     int64_t visited_at;      /* its CPU time when sysmon last saw it without a P */
+    int64_t still_since;     /* when sysmon first saw that CPU time */
     int64_t not_on_futex_at; /* its CPU time when sysmon last found that */
+    /* The futex of the last pthread mutex or stream that its task asked for. */
+    const void *_Atomic last_lock;
     struct lock cpu_timer_lock;
     atomic_int cpu_timer; /* negative while it has none */
 

@@ -1,6 +1,7 @@
 #include "core/sched/maxprocs.h"
 #include "core/base/settings.h"
 #include "core/sched/enter.h"
+#include "core/sched/placement.h"
 #include "core/sched/tracing.h"
 
 #define FOLLOW_PERIOD CEDE_SEC
@@ -64,9 +65,10 @@ void maxprocs_init(void)
 
 void maxprocs_follow(int64_t now)
 {
-    if (now - followed_at < FOLLOW_PERIOD || !settings.update_procs || is_users_choice()) return;
+    if (now - followed_at < FOLLOW_PERIOD || !settings.update_procs) return;
     followed_at = now;
-    follow_container();
+    placement_check();
+    if (!is_users_choice()) follow_container();
 }
 
 int cede_maxprocs(int n)

@@ -40,6 +40,7 @@ void request_withdraw(struct m *m);
 struct futex_wait {
     uintptr_t address; /* 0 if the thread sleeps on none */
     uint64_t owner;    /* the word where a pthread mutex has its owner's thread id, and a stream's lock its pthread_t */
+    bool is_hidden;    /* there is no address, but only because the kernel withholds it */
 };
 
 /* Lets the queued threads that may hold it run first, in the waiter's share. */

@@ -7,6 +7,7 @@
 #include "core/base/chores.h"
 #include "core/base/settings.h"
 #include "core/sched/observers.h"
+#include "core/sched/placement.h"
 #include "core/sched/sched.h"
 #include "core/sched/thread.h"
 
@@ -88,11 +89,13 @@ static bool create_helper(void)
 static void *spawner_main(void *unused)
 {
     os_thread_name("cede-spawner");
+    placement_join();
     store_relaxed(thread_id, os_thread_id());
     for (;;) {
         unsigned wakes = chores_count_wakes();
         bool is_done = create_wanted_ms();
         is_done &= create_helper();
+        is_done &= placement_follow();
         is_done &= report_write_posted();
         observers.do_chores();
         int64_t now = os_now();

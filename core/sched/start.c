@@ -3,9 +3,11 @@
 #include "core/base/settings.h"
 #include "core/sched/enter.h"
 #include "core/sched/interpose.h"
+#include "core/sched/main_exit.h"
 #include "core/sched/maxprocs.h"
 #include "core/sched/netpoll.h"
 #include "core/sched/observers.h"
+#include "core/sched/placement.h"
 #include "core/sched/sanitized_switch.h"
 #include "core/sched/spawner.h"
 #include "core/sched/start.h"
@@ -29,6 +31,7 @@ static void configure(void)
     shares_init(&sched.shares);
     sched.sysmon_knows_review_at = CEDE_FOREVER;
     sched.errno_offset = cpu_tls_offset(&errno);
+    placement_init();
     maxprocs_init();
     errno = saved_errno;
 }
@@ -63,7 +66,9 @@ static int start_threads(size_t tls_size)
     int error = netpoll_open();
     if (!error) observers.start(tls_size);
     if (!error) error = preempt_start(tls_size);
-    return error ? error : spawner_start(tls_size);
+    if (!error) error = spawner_start(tls_size);
+    if (!error) main_exit_note_start(tls_size);
+    return error;
 }
 
 int runtime_start(void)

@@ -2,6 +2,7 @@
  * task computes and cannot be preempted, or is throttled. */
 #include "core/sync/cancel_hook.h"
 
+#include "core/sched/placement.h"
 #include "core/sched/spawner.h"
 #include "core/sync/group.h"
 
@@ -38,6 +39,7 @@ static cede_fn *take_for_call(struct cancel_hook *hook)
 static void *run_hooks(void *unused)
 {
     os_thread_name("cede-hooks");
+    placement_join();
     for (;;) {
         lock_acquire(&lock, RANK_OBJECT);
         unsigned seen = load_relaxed(firings);

@@ -6,19 +6,18 @@
 
 #include "platform/linux/syscall.h"
 
-enum { ADVISE_POPULATE_WRITE = 23, ADVISE_GUARD_INSTALL = 102 };
+enum { ADVISE_POPULATE_WRITE = 23, ADVISE_DISCARD_LOCKED = 24, ADVISE_GUARD_INSTALL = 102 };
 enum { PIDFD_OF_THIS_THREAD = -10000 }; /* since Linux 6.15 */
-enum { AFRESH = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_FIXED };
+enum { SPARSE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, AFRESH = SPARSE | MAP_FIXED };
 
 static void *mapping_or_null(long result)
 {
     return (unsigned long)result > -4096UL ? NULL : (void *)result;
 }
 
-static void *map(size_t size, int flags)
+static void *map(size_t size)
 {
-    return mapping_or_null(
-        SYSCALL(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
+    return mapping_or_null(SYSCALL(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
 size_t os_page_size(void)
@@ -28,7 +27,7 @@ size_t os_page_size(void)
 
 void *os_map(size_t size)
 {
-    void *start = map(size, 0);
+    void *start = map(size);
     if (!start) return NULL;
     if (size >= HUGE_PAGE) SYSCALL(SYS_madvise, start, size, MADV_HUGEPAGE);
     SYSCALL(SYS_madvise, start, size, ADVISE_POPULATE_WRITE);
@@ -37,7 +36,7 @@ void *os_map(size_t size)
 
 void *os_remap(void *old, size_t old_size, size_t size)
 {
-    return old ? mapping_or_null(SYSCALL(SYS_mremap, old, old_size, size, MREMAP_MAYMOVE)) : map(size, 0);
+    return old ? mapping_or_null(SYSCALL(SYS_mremap, old, old_size, size, MREMAP_MAYMOVE)) : map(size);
 }
 
 void os_forbid_huge_pages(void *start, size_t size)
@@ -45,11 +44,22 @@ void os_forbid_huge_pages(void *start, size_t size)
     SYSCALL(SYS_madvise, start, size, MADV_NOHUGEPAGE);
 }
 
+/* After mlockall(MCL_FUTURE) the kernel backs all of a mapping as soon as it is writable, unless it has been told by
+ * then to lock each page when it is touched. A mapping is locked if its pages cannot be discarded. */
+static bool make_writable_sparsely(void *start, size_t size)
+{
+    os_forbid_huge_pages(start, size);
+    if (SYSCALL(SYS_madvise, start, os_page_size(), MADV_DONTNEED) == -EINVAL && !system_calls_are_filtered())
+        SYSCALL(SYS_mlock2, start, size, MLOCK_ONFAULT);
+    return SYSCALL(SYS_mprotect, start, size, PROT_READ | PROT_WRITE) == 0;
+}
+
 void *os_map_sparse(size_t size)
 {
-    void *start = map(size, MAP_NORESERVE | MAP_STACK);
-    if (start) os_forbid_huge_pages(start, size);
-    return start;
+    void *start = mapping_or_null(SYSCALL(SYS_mmap, NULL, size, PROT_NONE, SPARSE, -1, 0));
+    if (!start || make_writable_sparsely(start, size)) return start;
+    os_unmap(start, size);
+    return NULL;
 }
 
 void *os_map_sparse_aligned(size_t size)
@@ -65,8 +75,9 @@ void *os_map_sparse_aligned(size_t size)
 
 void os_map_afresh(void *start, size_t size)
 {
-    SYSCALL(SYS_mmap, start, size, PROT_READ | PROT_WRITE, AFRESH, -1, 0);
-    os_forbid_huge_pages(start, size);
+    /* Readable throughout, for a dump that is looking at it. */
+    SYSCALL(SYS_mmap, start, size, PROT_READ, AFRESH, -1, 0);
+    if (!make_writable_sparsely(start, size)) SYSCALL(SYS_mmap, start, size, PROT_READ | PROT_WRITE, AFRESH, -1, 0);
 }
 
 void os_map_afresh_in_view(void *start, size_t size)
@@ -96,13 +107,14 @@ static int on_pages(long call, void *start, size_t size, int argument)
 
 void os_discard(void *start, size_t size)
 {
-    on_pages(SYS_madvise, start, size, MADV_DONTNEED);
+    if (on_pages(SYS_madvise, start, size, MADV_DONTNEED) == -EINVAL)
+        on_pages(SYS_madvise, start, size, ADVISE_DISCARD_LOCKED);
 }
 
 bool os_has_light_guards(void)
 {
     size_t size = os_page_size();
-    void *page = map(size, 0);
+    void *page = map(size);
     if (!page) return false;
     /* An emulator may report success and install nothing, so have the kernel write to the page. */
     bool works = os_guard_light(page, size) == 0 && SYSCALL(SYS_clock_gettime, CLOCK_MONOTONIC, page) == -EFAULT;
@@ -117,6 +129,7 @@ int os_guard_light(void *start, size_t size)
 
 static bool advise_many(const struct span *spans, size_t count, int advice)
 {
+    if (system_calls_are_filtered()) return false;
     struct iovec pages[SPANS_AT_ONCE];
     uintptr_t mask = -os_page_size(), total = 0;
     for (size_t i = 0; i < count; i++) {

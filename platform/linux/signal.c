@@ -171,6 +171,12 @@ void os_cpu_timer_arm(int timer)
     SYSCALL(SYS_timer_settime, timer, 0, &soonest, NULL);
 }
 
+void os_cpu_timer_repeat(int timer)
+{
+    struct timespec under_a_tick = to_timespec(NS_PER_SECOND / 2000);
+    SYSCALL(SYS_timer_settime, timer, 0, (&(struct itimerspec){under_a_tick, under_a_tick}), NULL);
+}
+
 void os_cpu_timer_delete(int timer)
 {
     SYSCALL(SYS_timer_delete, timer);

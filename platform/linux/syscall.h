@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -21,6 +22,12 @@ long os_check_system_call(long number);
 
 /* SYSCALL(SYS_close, fd) */
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+/* A seccomp filter may kill for a call that it does not expect, as systemd's can, and there is no asking which. */
+static inline bool system_calls_are_filtered(void)
+{
+    return SYSCALL(SYS_prctl, PR_GET_SECCOMP) > 0;
+}
 
 #define NS_PER_SECOND 1000000000
 

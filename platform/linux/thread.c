@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,7 +47,7 @@ void os_thread_make_prompt(void)
         uint32_t priority;
         uint64_t runtime, deadline, period;
     } attributes = {0};
-    if (SYSCALL(SYS_prctl, PR_GET_SECCOMP) > 0) return; /* the filter may kill for these calls, as systemd's can */
+    if (system_calls_are_filtered()) return;
     if (SYSCALL(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER)
         return;
     attributes.runtime = 100000; /* the shortest slice there is; a thread with a shorter one preempts on waking */
@@ -100,8 +100,7 @@ struct sleeping_place os_thread_place(int tid)
 {
     /* "running", or the call's number, any arguments, the stack pointer and the program counter. */
     char text[256] = "", *rest;
-    read_thread_file(tid, "syscall", text, sizeof text);
-    struct sleeping_place place = {0};
+    struct sleeping_place place = {.is_withheld = read_thread_file(tid, "syscall", text, sizeof text) == -EACCES};
     bool in_futex = strtol(text, &rest, 10) == SYS_futex;
     for (bool first = true; *rest == ' '; first = false) {
         place.sp = place.pc;
@@ -111,6 +110,14 @@ struct sleeping_place os_thread_place(int tid)
     return place;
 }
 
+bool os_thread_may_be_on_futex(int tid)
+{
+    /* "0" for a thread that runs, and for some time after it has gone to sleep. */
+    char function[64] = "";
+    read_thread_file(tid, "wchan", function, sizeof function);
+    return strstr(function, "futex") || strcmp(function, "0") == 0;
+}
+
 int os_thread_count(void)
 {
     struct stat status = {.st_nlink = 2};
@@ -118,18 +125,13 @@ int os_thread_count(void)
     return (int)status.st_nlink - 2;
 }
 
-int os_cpu_count(void)
-{
-    cpu_set_t sets[8] = {0}; /* 8192 CPUs, the most that Linux supports */
-    SYSCALL(SYS_sched_getaffinity, SYSCALL(SYS_getpid), sizeof sets, sets);
-    int count = CPU_COUNT_S(sizeof sets, sets);
-    return count > 0 ? count : 1;
-}
-
+/* An eventfd takes a word from any address and gives it back. A filter may kill for process_vm_readv. */
 uint64_t os_read_word(uintptr_t address)
 {
     uint64_t word = 0;
-    struct iovec to = {&word, sizeof word}, from = {(void *)address, sizeof word};
-    SYSCALL(SYS_process_vm_readv, os_thread_id(), &to, 1, &from, 1, 0);
+    long fd = SYSCALL(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (fd < 0) return 0;
+    if (SYSCALL(SYS_write, fd, address, sizeof word) > 0) SYSCALL(SYS_read, fd, &word, sizeof word);
+    os_close((int)fd);
     return word;
 }

@@ -214,8 +214,7 @@ TEST(a_blocked_call_fails_with_ecanceled, .also_movable = true)
 
 TEST(calls_are_interrupted_after_root_has_been_dropped, .procs = 1, .env = "CEDE_DEBUG=asyncpreemptoff=1")
 {
-    assert_int_equal(cede_run(return_at_once, NULL), 0);
-    if (geteuid() != 0 || setuid(61987) != 0) test_skip("root, to drop");
+    drop_root_after_start();
     expect_every_call_to_end();
 }
 

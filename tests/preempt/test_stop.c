@@ -64,8 +64,7 @@ TEST(a_tight_loop_is_stopped, .also_movable = true)
 TEST(a_loop_is_stopped_after_root_has_been_dropped, .procs = 1)
 {
     test_not_under(TSAN, PREEMPTION_BY_SIGNAL);
-    assert_int_equal(cede_run(return_at_once, NULL), 0);
-    if (geteuid() != 0 || setuid(61987) != 0) test_skip("root, to drop");
+    drop_root_after_start();
     expect_to_be_stopped(loop_for_ever);
 }
 

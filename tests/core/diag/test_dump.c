@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "platform/calls.h"
 #include "tests/sanitizers.h"
 #include "tests/scenes.h"
 
@@ -288,6 +289,55 @@ TEST(a_blocked_call_has_a_backtrace_and_is_not_interrupted)
 TEST(a_blocked_call_has_a_backtrace_through_frame_pointers)
 {
     expect_blocked(poll_deeper, IN_POLL FRAME("poll_with_frame_pointer") FRAME("poll_deeper") "\n");
+}
+
+/* It leaves frames that are over, both below the live ones and within them. */
+static NAMED void nest_and_return(int depth)
+{
+    (void)snprintf(alloca(200 + (size_t)depth), 200, "%d", depth);
+    if (depth) nest_and_return(depth - 1);
+    KEEP_FRAME();
+}
+
+static NAMED void poll_after_other_calls(void *size)
+{
+    nest_and_return(20);
+    poll_deeper(size);
+    KEEP_FRAME();
+}
+
+static NAMED void read_a_line_after_other_calls(void *stream)
+{
+    nest_and_return(20);
+    (void)!fgets((char[8]){0}, 8, stream);
+    KEEP_FRAME();
+}
+
+static void drop_root_for_a_dump(void)
+{
+    test_needs_native(PLACE_OF_A_SLEEPER);
+    if (!CPU_PUSHES_RETURN_ADDRESS) test_skip("a CPU whose calls push their return address");
+    drop_root_after_start();
+    /* That user may not be able to read the program, and so the names. */
+    if (access(test_built("tests/cede-tests"), R_OK) != 0) test_skip("a build folder that any user can read");
+}
+
+TEST(a_blocked_call_has_a_backtrace_after_root_has_been_dropped)
+{
+    drop_root_for_a_dump();
+    expect_blocked(poll_after_other_calls, IN_POLL FRAME("poll_with_frame_pointer") FRAME("poll_deeper")
+                                               FRAME("poll_after_other_calls") "    inferred from the stack");
+}
+
+/* stdio reaches read through a pointer. */
+TEST(a_blocked_stream_has_a_backtrace_after_root_has_been_dropped, .procs = 1)
+{
+    drop_root_for_a_dump();
+    assert_int_equal(pipe(pipe_ends), 0);
+    start_named("raw", read_a_line_after_other_calls, fdopen(pipe_ends[0], "r"));
+    dump_that_matches(
+        "on thread [0-9]+\n    .*(libc|libasan).*\n" FRAME("read_a_line_after_other_calls") "    inferred");
+    _exit(0); /* exit would wait for the stream's lock */
 }
 
 static atomic_int naps;

@@ -206,9 +206,37 @@ TEST(it_runs_under_a_filter_that_kills_for_changes_of_scheduling, .procs = 1, .a
     forbid_system_call(SYS_sched_setaffinity);
     forbid_system_call(SYS_sched_setscheduler);
     forbid_system_call(SYS_setpriority);
+    forbid_system_call(SYS_getpriority);
+    forbid_system_call(SYS_sched_getscheduler);
     struct spinners *spinners = spinners_start(2);
     EVENTUALLY(read_stats().preemptions >= 4);
     spinners_stop(spinners);
+}
+
+static void hold_a_mutex_for_a_moment(void *mutex)
+{
+    pthread_mutex_lock(mutex);
+    compute_for(CEDE_MS);
+    cede_yield();
+    pthread_mutex_unlock(mutex);
+}
+
+static void sleep_for_a_moment(void *unused)
+{
+    (void)unused;
+    cede_sleep(100 * CEDE_MS);
+}
+
+/* Many stacks at once are advised in bulk, and a mutex's waiter has sysmon read its owner. */
+TEST(it_runs_under_a_filter_that_kills_for_reaching_into_a_process, .procs = 1)
+{
+    forbid_system_call(SYS_process_madvise);
+    forbid_system_call(SYS_process_vm_readv);
+    pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    cede_wg tasks = {0};
+    for (int i = 0; i < 200; i++) start_task(&tasks, i % 20 ? sleep_for_a_moment : hold_a_mutex_for_a_moment, &mutex);
+    join_tasks(&tasks);
+    assert_true(read_stats().handoffs > 0);
 }
 
 static void quit_as_pid_1(void *unused)

@@ -215,6 +215,79 @@ TEST(a_task_exits_while_others_spin_and_print, .also_movable = true, .env = SHOR
     expect_orderly_exit(exit_from_task);
 }
 
+/* ---- Signals after the main thread's end ---- */
+
+static pthread_t main_thread;
+
+static void sleep_for_ever(void *unused)
+{
+    (void)unused;
+    cede_sleep_until(CEDE_FOREVER);
+}
+
+/* It blocks every signal, so only a thread of cede's can take one. */
+static void *signal_after_main(void *signal)
+{
+    sigset_t all;
+    sigfillset(&all);
+    assert_int_equal(pthread_sigmask(SIG_BLOCK, &all, NULL), 0);
+    assert_int_equal(pthread_join(main_thread, NULL), 0);
+    assert_int_equal(cede_run(return_at_once, NULL), 0);
+    raw_sleep(50 * CEDE_MS);
+    assert_int_equal(kill(getpid(), SIGUSR1), 0);
+    assert_int_equal(kill(getpid(), (int)(intptr_t)signal), 0);
+    return NULL;
+}
+
+/* SIGUSR1 must stay blocked, or it would be the one to end the process. */
+static void end_main_thread(void *signal)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGUSR1);
+    assert_int_equal(pthread_sigmask(SIG_SETMASK, &blocked, NULL), 0);
+    main_thread = pthread_self();
+    assert_int_equal(pthread_create(&(pthread_t){0}, NULL, signal_after_main, signal), 0);
+    pthread_exit(NULL);
+}
+
+static void end_main_thread_beside_an_idle_task(void *signal)
+{
+    assert_int_equal(cede_go(sleep_for_ever, NULL), 0);
+    end_main_thread(signal);
+}
+
+static struct child signal_without_main(cede_fn *program, int number, sighandler_t action)
+{
+    test_needs_native("signals that go to the threads as the kernel would send them");
+    (void)signal(number, action);
+    return child_call(program, (void *)(intptr_t)number, (struct child_options){0});
+}
+
+TEST(sigterm_ends_idle_tasks_after_main_has_called_pthread_exit)
+{
+    struct child child = signal_without_main(end_main_thread_beside_an_idle_task, SIGTERM, SIG_DFL);
+    assert_died_by(&child, SIGTERM);
+}
+
+TEST(sigint_ends_a_process_that_first_used_cede_after_main_had_ended)
+{
+    struct child child = signal_without_main(end_main_thread, SIGINT, SIG_DFL);
+    assert_died_by(&child, SIGINT);
+}
+
+TEST(a_handler_runs_after_main_has_called_pthread_exit)
+{
+    struct child child = signal_without_main(end_main_thread_beside_an_idle_task, SIGINT, _exit);
+    assert_exited(&child, SIGINT);
+}
+
+TEST(a_process_that_never_used_cede_ends_with_its_last_thread, .procs = 1)
+{
+    struct child child = child_call(pthread_exit, NULL, (struct child_options){0});
+    assert_exited(&child, 0);
+}
+
 /* ---- Children that die with their parent ---- */
 
 static void fork_a_dependant(void *pid)

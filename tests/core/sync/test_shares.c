@@ -360,6 +360,20 @@ INHERITANCE(pthread_mutex, pthread_mutex_lock(&thread_mutex), pthread_mutex_unlo
             test_needs_native(FUTEX_IN_PROC))
 INHERITANCE(stream, flockfile(stdin), funlockfile(stdin), test_needs_native(FUTEX_IN_PROC))
 
+TEST(the_holder_of_a_pthread_mutex_is_found_after_root_has_been_dropped, .procs = 1)
+{
+    test_needs_native(FUTEX_IN_PROC);
+    drop_root_after_start();
+    expect_holder_to_run_for_waiter((struct any_lock){lock_pthread_mutex, unlock_pthread_mutex});
+}
+
+TEST(the_holder_of_a_stream_is_found_after_root_has_been_dropped, .procs = 2)
+{
+    test_needs_native(FUTEX_IN_PROC);
+    drop_root_after_start();
+    expect_holder_to_run_for_waiter((struct any_lock){lock_stream, unlock_stream});
+}
+
 /* The inline unlock, as if it were preempted for long after its store. */
 static void unlock_slowly(void)
 {
