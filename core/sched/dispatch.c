@@ -165,6 +165,9 @@ static void give_to_task(struct p *p, struct task *task, int64_t now)
 void p_attach(struct p *p, struct m *m, int64_t now)
 {
     if (!p->slice.lane) p_begin_empty_slice(p, &sched.shares.root, now); /* which its holder fills, or ends */
+    /* A slice that ran out while it waited for a thread still runs one task, or slow wake-ups would starve them all. */
+    if (p->slice.lane == LANE_FRESH && p->slice.ends_at <= now && !p_is_surplus(p))
+        atomic_fetch_and(&p->attention, ~ATTENTION_END_SLICE);
     p->run.began = now;
     p->run_schedtick = load_relaxed(m->schedtick) + 1;
     attach(p, m);
