@@ -17,9 +17,21 @@ struct observers observers;
 
 static atomic_bool started;
 
+/* Both null where the library's sources are built into a program. */
+extern char cede_bss_begin[] __attribute__((weak, visibility("hidden")));
+extern char cede_bss_end[] __attribute__((weak, visibility("hidden")));
+
+/* They take megabytes and are mostly untouched, and Debian's kernel gives huge pages unasked. */
+static void keep_static_tables_sparse(void)
+{
+    uintptr_t begin = (uintptr_t)cede_bss_begin & -os_page_size();
+    os_forbid_huge_pages((void *)begin, (uintptr_t)cede_bss_end - begin);
+}
+
 static void configure(void)
 {
     int saved_errno = errno;
+    keep_static_tables_sparse();
     settings_load();
     sanitizers_find();
     sanitizers_watch_exit();

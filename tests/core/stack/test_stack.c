@@ -277,7 +277,7 @@ TEST(pages_are_given_back_after_a_peak, .procs = 2)
     open_gate();
 }
 
-TEST(stacks_refuse_huge_pages, .procs = 1, .in_task = true)
+static void assert_refuses_huge_pages(const void *address)
 {
     test_needs_native("madvise(MADV_NOHUGEPAGE)");
     if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0) test_skip("transparent huge pages");
@@ -287,12 +287,18 @@ TEST(stacks_refuse_huge_pages, .procs = 1, .in_task = true)
     bool is_own = false;
     while (fgets(line, sizeof line, mappings) && !(is_own && strstr(line, "VmFlags:"))) {
         char *after;
-        uintptr_t start = strtoumax(line, &after, 16), here = (uintptr_t)line;
+        uintptr_t start = strtoumax(line, &after, 16), here = (uintptr_t)address;
         if (*after == '-') is_own = start <= here && here < strtoumax(after + 1, NULL, 16);
     }
     assert_true(is_own);
     assert_contains(line, " nh");
     (void)fclose(mappings);
+}
+
+TEST(stacks_and_static_tables_refuse_huge_pages, .procs = 1, .in_task = true)
+{
+    assert_refuses_huge_pages(__builtin_frame_address(0));
+    assert_refuses_huge_pages(&cede_internal_attention);
 }
 
 TEST(tasks_that_wait_for_stacks_hold_up_no_other_and_one_line_says_why)
