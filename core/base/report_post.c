@@ -5,6 +5,7 @@
 #include "core/base/chores.h"
 #include "core/base/process.h"
 #include "core/base/report_post.h"
+#include "core/base/sanitizers.h"
 #include "platform/file.h"
 
 static struct posted_line *_Atomic posted;
@@ -21,7 +22,7 @@ void report_post(struct posted_line *line, const char *format, ...)
     if (atomic_flag_test_and_set(&line->taken)) return;
     va_list args;
     va_start(args, format);
-    (void)vsnprintf(line->text, sizeof line->text, format, args);
+    UNSEEN_BY_TSAN((void)vsnprintf(line->text, sizeof line->text, format, args)); /* which does not see push */
     va_end(args);
     push(line);
     chores_wake();
