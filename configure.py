@@ -202,6 +202,7 @@ def plan_tests(plan: Plan) -> list[str]:
     files += sources("platform/linux/cgroup.c", "core/sched/policy.c", "core/sched/account.c",
                      "core/sched/claim.c", "core/sched/share.c", "tests/core/sched/simulator.c",
                      "tools/stress/contract.c")
+    files += sources("platform/linux/kernel.c")
     return [plan.program("tests/cede-tests", files, libs=TEST_LIBS)]
 
 

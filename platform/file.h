@@ -37,6 +37,10 @@ int os_file_flags(int fd);
 /* Whether a pipe is a FIFO. For one that is not, it seldom makes a system call. */
 bool os_pipe_is_named(int fd, const struct file_facts *facts);
 
+/* Whether a write of PIPE_BUF bytes would not wait, once poll has called the pipe ready. gVisor does so for one byte.
+ */
+bool os_pipe_has_room(int fd);
+
 /* Reads from a pipe that is open only for reading, and never blocks, whatever its flags. */
 ssize_t os_pipe_read_now(int fd, const struct transfer *transfer);
 

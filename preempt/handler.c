@@ -4,6 +4,7 @@
 #include "core/base/settings.h"
 #include "core/sched/observers.h"
 #include "core/sched/sched.h"
+#include "platform/kernel.h"
 #include "preempt/giveway.h"
 #include "preempt/interrupt.h"
 #include "preempt/real_time.h"
@@ -54,6 +55,11 @@ static bool can_stop(struct task *task, struct m *m, void *context)
     return !is_system_code(frame_pc(context)) || atomic_exchange(&m->put_off, true);
 }
 
+bool handler_may_divert(void)
+{
+    return settings.async_preempt && !sanitizers_forbid_signals() && os_kernel_kind() != KERNEL_GVISOR;
+}
+
 static SIGNAL_ENTRY void on_sigurg(int signal, siginfo_t *info, void *context)
 {
     struct task *task = task_current();
@@ -70,7 +76,7 @@ static SIGNAL_ENTRY void on_sigurg(int signal, siginfo_t *info, void *context)
     if (observers.on_sigurg(task, context) || !m) return;
     if (info->si_code != SI_TIMER) store_relaxed(m->signal_sent, false);
     interrupt_on_signal(task, context);
-    if (!settings.async_preempt) return;
+    if (!handler_may_divert()) return;
     if (stop_is_wanted(task, context) && !load_relaxed(task->inside) && can_stop(task, m, context)) {
         frame_divert(context, trampoline);
         return;

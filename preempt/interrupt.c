@@ -38,7 +38,10 @@ bool interrupt_canceled_tasks(void)
             found = true;
             bool is_asleep_in_cede = load_racy(m->state) == M_QUEUED;
             if ((gate & GATE_INTERRUPTIBLE) && !is_asleep_in_cede && may_interrupt()) gate_send(m);
-            if ((gate & GATE_STOPPABLE) && !is_asleep_in_cede) request_signal_on_tick(m);
+            if ((gate & GATE_STOPPABLE) && !is_asleep_in_cede) {
+                explain_missing_signal();
+                request_signal_on_tick(m);
+            }
         }
         gate_release(m, gate);
     }

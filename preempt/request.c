@@ -4,10 +4,12 @@
  * movable tasks, which promise not to sleep. Every other task gets its signal from a timer on its thread's CPU clock,
  * which the kernel raises on the way back to user mode. A late signal of that kind is harmless to any task.
  *
- * gate.c keeps the first kind from other tasks. */
+ * gate.c keeps the first kind from other tasks. An old kernel lacks the second kind, and gVisor both: there a task that
+ * computes loses its P to the backstop, and its thread runs on until its next cede call. */
 #include "preempt/request.h"
 #include "core/base/settings.h"
 #include "core/sched/sched.h"
+#include "platform/kernel.h"
 #include "preempt/gate.h"
 #include "preempt/handler.h"
 #include "preempt/real_time.h"
@@ -35,7 +37,7 @@ void request_withdraw(struct m *m)
 
 bool may_signal(void)
 {
-    if (!settings.async_preempt || sanitizers_forbid_signals()) return false;
+    if (!handler_may_divert()) return false;
     if (handler_is_installed()) return true;
     REPORT_ONCE("the program replaced the SIGURG handler: a task that computes now loses its P but keeps its CPU");
     return false;
@@ -65,7 +67,7 @@ void request_thread_ends(struct m *m)
 
 void request_signal_on_tick(struct m *m)
 {
-    if (!may_signal()) return;
+    if (os_kernel_kind() != KERNEL_CURRENT || !may_signal()) return;
     lock_acquire(&m->cpu_timer_lock, RANK_CPU_TIMER);
     int timer = load_relaxed(m->cpu_timer);
     if (timer < 0 && timer != CPU_TIMER_NO_THREAD) store_relaxed(m->cpu_timer, timer = os_cpu_timer_create(m->tid));
@@ -103,7 +105,17 @@ enum signal_step request_signal_step(struct m *m, uint64_t schedtick, int64_t cp
     return SIGNAL_SEND;
 }
 
+void explain_missing_signal(void)
+{
+    if (os_kernel_kind() == KERNEL_CURRENT || !settings.async_preempt) return;
+    REPORT_ONCE("on %s a signal could interrupt system calls, so none is sent: a task that computes loses its P, "
+                "but keeps its CPU until its next cede call",
+                os_kernel_name());
+}
+
 void request_signal(struct m *m)
 {
-    if (!signal_now(m)) request_signal_on_tick(m);
+    if (signal_now(m)) return;
+    explain_missing_signal();
+    request_signal_on_tick(m);
 }

@@ -12,6 +12,9 @@ static inline bool is_asked(struct m *m)
 /* Whether SIGURG is in use, and reaches the handler. */
 bool may_signal(void);
 
+/* Prints one line, once, if the kernel has no harmless signal. */
+void explain_missing_signal(void);
+
 enum signal_step { SIGNAL_SEND, SIGNAL_WAIT, SIGNAL_HAS_FAILED };
 
 /* Under the scheduler's lock: what to do next about a run that has been asked to end. It goes by the thread's own

@@ -98,12 +98,15 @@ static void set_up_child(struct child_options options, int out, int error)
 /* Leaves the child unreaped, so that its id cannot be given to another process before it is killed. */
 static bool ends_by(pid_t pid, int64_t deadline)
 {
-    struct pollfd process = {.fd = (int)checked(syscall(SYS_pidfd_open, pid, 0), "pidfd_open"), .events = POLLIN};
-    bool ended = false;
-    for (int64_t left; !ended && (left = deadline - monotonic_ns()) > 0;)
-        ended = poll(&process, 1, (int)(left / 1000000) + 1) > 0;
-    close(process.fd);
-    return ended;
+    /* gVisor has no pidfd, and there poll only sleeps. */
+    struct pollfd process = {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN};
+    siginfo_t ended = {0};
+    for (int64_t left; !ended.si_pid && (left = deadline - monotonic_ns()) > 0;) {
+        poll(&process, 1, process.fd < 0 ? 5 : (int)(left / 1000000) + 1);
+        checked(waitid(P_PID, (id_t)pid, &ended, WEXITED | WNOHANG | WNOWAIT), "waitid");
+    }
+    if (process.fd >= 0) close(process.fd);
+    return ended.si_pid;
 }
 
 void child_kill_group(void)

@@ -74,6 +74,25 @@ void test_needs_native(const char *missing_feature)
     if (test_emulator()) test_skip(missing_feature);
 }
 
+static int parse_count(const char *option, const char *text)
+{
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > INT_MAX) errx(EXIT_USAGE, "%s takes a number above 0, not \"%s\"", option, text);
+    return (int)count;
+}
+
+int test_slowdown(void)
+{
+    const char *factor = getenv("TEST_SLOWDOWN");
+    return factor ? parse_count("TEST_SLOWDOWN", factor) : 1;
+}
+
+bool test_on_gvisor(void)
+{
+    return getenv("TEST_GVISOR");
+}
+
 /* ---- In the case's process ---- */
 
 static void call_body(void *test)
@@ -149,8 +168,8 @@ static void print_indented(const char *text)
 static enum verdict run_variant(struct variant *variant, const char *title)
 {
     const struct test_case *test = variant->test;
-    struct child_options options = {
-        .env = test->env, .seconds = test->seconds ? test->seconds : DEFAULT_SECONDS, .own_group = true};
+    double seconds = test->seconds ? test->seconds : DEFAULT_SECONDS;
+    struct child_options options = {.env = test->env, .seconds = seconds * test_slowdown(), .own_group = true};
     struct child child = child_call(enter_case, variant, options);
 
     char why[LINE_SIZE] = "";
@@ -208,14 +227,6 @@ static int run_case(const struct test_case *test, const struct options *options,
         }
     }
     return selected;
-}
-
-static int parse_count(const char *option, const char *text)
-{
-    char *end;
-    long count = strtol(text, &end, 10);
-    if (*end || count < 1 || count > INT_MAX) errx(EXIT_USAGE, "%s takes a number above 0, not \"%s\"", option, text);
-    return (int)count;
 }
 
 static struct options parse_options(int argc, char **argv)

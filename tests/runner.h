@@ -42,6 +42,12 @@ const char *test_emulator(void);
 /* Skips the case if it runs under an emulator, for want of something that only the kernel itself gives. */
 void test_needs_native(const char *missing_feature);
 
+/* TEST_SLOWDOWN, or 1: how many times longer a case may take, and wait, on a machine that is emulated. */
+int test_slowdown(void);
+
+/* Whether TEST_GVISOR is set. The tests do not take the library's word for it. */
+bool test_on_gvisor(void);
+
 /* Ends the case as skipped, for want of a kernel or CPU feature. */
 __attribute__((noreturn)) void test_skip(const char *missing_feature);
 

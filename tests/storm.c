@@ -38,10 +38,11 @@ void storm_until(storm_round *round, bool (*enough)(void))
     join_tasks(&running);
 }
 
+/* No task enters it under gVisor, where the backstop does its work. */
 static uint64_t trampoline_entries(void)
 {
     cede_stats stats = read_stats();
-    return stats.kept_thread + stats.switched;
+    return test_on_gvisor() ? stats.backstops : stats.kept_thread + stats.switched;
 }
 
 void await_trampoline_entries(uint64_t count)
@@ -53,19 +54,21 @@ void await_trampoline_entries(uint64_t count)
 bool often_kept_thread(void)
 {
     test_not_under(TSAN, PREEMPTION_BY_SIGNAL);
+    /* There a task that has blocked once runs on without a P, and is never counted again. */
+    if (test_on_gvisor()) return process_cpu_ns() >= 500 * CEDE_MS;
     return read_stats().kept_thread >= WANTED_BY_DEFAULT;
 }
 
 bool often_preempted(void)
 {
     test_not_under(TSAN, PREEMPTION_BY_SIGNAL);
-    return test_movable ? trampoline_entries() >= WANTED_WHEN_MOVABLE : often_kept_thread();
+    return test_movable && !test_on_gvisor() ? trampoline_entries() >= WANTED_WHEN_MOVABLE : often_kept_thread();
 }
 
 bool often_switched(void)
 {
     test_not_under(TSAN, PREEMPTION_BY_SIGNAL);
-    return test_movable ? read_stats().switched >= WANTED_WHEN_MOVABLE : often_kept_thread();
+    return test_movable && !test_on_gvisor() ? read_stats().switched >= WANTED_WHEN_MOVABLE : often_kept_thread();
 }
 
 void hold_cpu_state(uint64_t *random)

@@ -69,16 +69,18 @@ void drop_root_after_start(void)
 
 int64_t patient_deadline(void)
 {
-    return cede_now() + PATIENCE;
+    return cede_now() + PATIENCE * test_slowdown();
 }
 
 void compute_for(int64_t cpu_ns)
 {
+    /* gVisor's clock moves in steps of 10 ms. */
+    int64_t longest_step = test_on_gvisor() ? INT64_MAX : 400 * CEDE_US;
     for (int64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID); cpu_ns > 0;) {
         for (volatile int i = 0; i < 10000; i++) continue;
         int64_t after = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         /* A step outside this range compared the clocks of two threads, or took in another task's run. */
-        if (after > before && after - before < 400 * CEDE_US) cpu_ns -= after - before;
+        if (after > before && after - before < longest_step) cpu_ns -= after - before;
         before = after;
     }
 }

@@ -2,7 +2,7 @@
  * same afterwards. That is safe because descriptors are never unmapped, and stacks are not while an inspection goes on.
  *
  * No system call of a task's may be interrupted. So a thread that sleeps is located through /proc, and one that runs is
- * stopped for a moment by a timer on its CPU clock. */
+ * stopped for a moment by a timer on its CPU clock; on a kernel where that can interrupt, only as the process ends. */
 #include "core/diag/inspect.h"
 #include "core/diag/groups.h"
 #include "core/diag/stack_search.h"
@@ -10,6 +10,7 @@
 #include "core/sched/task_life.h"
 #include "core/stack/readers.h"
 #include "core/sync/inherit.h"
+#include "platform/kernel.h"
 #include "preempt/handler.h"
 
 #define URGENT_WAIT (3 * CEDE_SEC)
@@ -20,6 +21,7 @@ enum { TRIES = 4 };
 enum { SAMPLE_NONE, SAMPLE_WANTED, SAMPLE_TAKEN, SAMPLE_OFFERED };
 
 static void *own_context;
+static bool may_sample;
 
 static struct {
     atomic_uint state;
@@ -31,6 +33,7 @@ void inspect_begin(void *context, bool urgent)
 {
     stacks_begin_reading(urgent ? os_now() + URGENT_WAIT : CEDE_FOREVER);
     own_context = context;
+    may_sample = urgent || os_kernel_kind() == KERNEL_CURRENT;
     sanitizers_ignore_begin();
 }
 
@@ -63,7 +66,7 @@ bool inspect_on_signal(struct task *task, void *context)
 
 static bool trace_running(struct task *task, struct m *m, struct backtrace *trace)
 {
-    int timer = preempt_handler_is_ready() ? os_cpu_timer_create(m->tid) : -1;
+    int timer = may_sample && preempt_handler_is_ready() ? os_cpu_timer_create(m->tid) : -1;
     if (timer < 0) return false;
     store_relaxed(sample.task, task);
     atomic_store(&sample.state, SAMPLE_WANTED);

@@ -13,6 +13,7 @@
 #include "core/diag/sampler.h"
 #include "core/sched/start.h"
 #include "platform/file.h"
+#include "platform/kernel.h"
 #include "preempt/handler.h"
 
 /* Between these, the wait for the next write is a tenth of the run so far. */
@@ -49,6 +50,11 @@ void profile_open(void)
     if (!settings.profile_path[0]) return;
     if (sanitizers_forbid_signals()) {
         report("CEDE_PROFILE: cede sends no signals under TSan or Valgrind; going on without a profile");
+        return;
+    }
+    if (os_kernel_kind() != KERNEL_CURRENT) {
+        report("CEDE_PROFILE: on %s a signal could interrupt system calls; going on without a profile",
+               os_kernel_name());
         return;
     }
     table = os_map_sparse(sizeof *table);

@@ -1,4 +1,6 @@
 /* Making sockets, to listen or to dial, and telling their addresses. */
+#include <stdio.h>
+
 #include "core/io/backoff.h"
 #include "core/io/connect.h"
 #include "core/io/fd.h"
@@ -45,11 +47,21 @@ int cede_listen(const char *network, const char *address)
 
 /* ---- Dialling ---- */
 
+/* Without a name no reply could come. Binding to none has the kernel pick one, unless it is gVisor. */
+static int bind_to_any_name(int fd)
+{
+    int error = os_socket_bind(fd, &(struct address){.length = sizeof(sa_family_t), .room.ss_family = AF_UNIX});
+    if (error != -EINVAL) return error;
+    char name[CEDE_ADDRESS_MAX];
+    (void)snprintf(name, sizeof name, "@cede-%jx-%x", (uintmax_t)os_now(), (unsigned)fd);
+    struct target target;
+    error = target_parse(name, AF_UNIX, &target);
+    return error ? error : os_socket_bind(fd, &target.address);
+}
+
 static int connect_unix(int fd, const struct network *network, const struct address *address, int64_t deadline)
 {
-    /* Binding to no name has the kernel pick one, without which no reply could come. */
-    struct address any_name = {.length = sizeof(sa_family_t), .room.ss_family = AF_UNIX};
-    int error = network->type == SOCK_DGRAM ? os_socket_bind(fd, &any_name) : 0;
+    int error = network->type == SOCK_DGRAM ? bind_to_any_name(fd) : 0;
     /* No event says that a full backlog has room again. */
     for (int64_t pause = 0; !error; error = back_off(-1, &pause, deadline))
         if ((error = os_socket_connect(fd, address)) != -EAGAIN) break;

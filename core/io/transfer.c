@@ -38,12 +38,18 @@ static size_t buffers_within(const struct transfer *transfer, size_t room)
     return count;
 }
 
+static ssize_t write_to_ready_pipe(int fd, void *transfer)
+{
+    return os_pipe_has_room(fd) ? transfer_plainly(fd, transfer) : FD_TRY_LATER;
+}
+
 /* "Ready" promises room for only so much: in a pipe for an atomic write, and in a terminal for less. Any other file may
  * take each write as a message, which must not be cut. */
 static ssize_t write_if_ready(int fd, struct transfer *transfer, const struct file_facts *facts)
 {
+    fd_attempt *call = facts->is_pipe ? write_to_ready_pipe : transfer_plainly;
     if (facts->is_pipe && buffers_within(transfer, PIPE_BUF) == transfer->count)
-        return fd_attempt_if_ready(fd, POLLOUT, transfer_plainly, transfer);
+        return fd_attempt_if_ready(fd, POLLOUT, call, transfer);
     int flags = os_file_flags(fd);
     if (flags < 0) return flags;
     if (flags & O_NONBLOCK) return transfer_blocking(fd, transfer);
@@ -51,7 +57,7 @@ static ssize_t write_if_ready(int fd, struct transfer *transfer, const struct fi
     struct transfer part = {true, transfer->buffers, buffers_within(transfer, most)};
     struct iovec piece = {part.buffers->iov_base, most};
     if (!part.count) part = (struct transfer){true, &piece, 1};
-    return fd_attempt_if_ready(fd, POLLOUT, transfer_plainly, &part);
+    return fd_attempt_if_ready(fd, POLLOUT, call, &part);
 }
 
 static ssize_t read_if_ready(int fd, struct transfer *transfer, const struct file_facts *facts)

@@ -1,6 +1,7 @@
 #include "platform/file.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -11,6 +12,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "platform/kernel.h"
 #include "platform/linux/syscall.h"
 
 enum { WRITE_WITHOUT_SIGPIPE = 0x100 }; /* RWF_NOSIGNAL, since Linux 6.18 */
@@ -24,6 +26,12 @@ ssize_t os_socket_transfer(int fd, const struct transfer *transfer)
         return SYSCALL(transfer->writing ? SYS_sendto : SYS_recvfrom, fd, first->iov_base, first->iov_len, flags);
     struct msghdr message = {.msg_iov = (struct iovec *)first, .msg_iovlen = transfer->count};
     return SYSCALL(transfer->writing ? SYS_sendmsg : SYS_recvmsg, fd, &message, flags);
+}
+
+static bool is_open_for(int fd, bool writing)
+{
+    int flags = os_file_flags(fd);
+    return flags >= 0 && (flags & O_ACCMODE) != (writing ? O_RDONLY : O_WRONLY);
 }
 
 static long transfer_vector(int fd, const struct transfer *transfer, int flags)
@@ -53,6 +61,11 @@ static long write_with_sigpipe_blocked(int fd, const struct transfer *transfer, 
 ssize_t os_file_transfer(int fd, const struct transfer *transfer, bool may_block)
 {
     static atomic_bool kernel_lacks_flag;
+    if (os_kernel_kind() == KERNEL_GVISOR) {
+        /* It waits in spite of RWF_NOWAIT, and a call that moves nothing may wait or fail. */
+        if (!may_block) return -EOPNOTSUPP;
+        if (transfer->count == 1 && !transfer->buffers->iov_len) return is_open_for(fd, transfer->writing) ? 0 : -EBADF;
+    }
     int flags = may_block ? 0 : RWF_NOWAIT;
     if (!transfer->writing) return transfer_vector(fd, transfer, flags);
     if (may_block || atomic_load(&kernel_lacks_flag)) return write_with_sigpipe_blocked(fd, transfer, flags);
@@ -101,6 +114,14 @@ bool os_pipe_is_named(int fd, const struct file_facts *facts)
     if (system.f_type != PIPEFS_MAGIC) return true;
     atomic_store(&home_of_pipes, facts->file_system);
     return false;
+}
+
+bool os_pipe_has_room(int fd)
+{
+    int queued = 0;
+    if (os_kernel_kind() != KERNEL_GVISOR || SYSCALL(SYS_ioctl, fd, FIONREAD, &queued) != 0 || !queued) return true;
+    long size = SYSCALL(SYS_fcntl, fd, F_GETPIPE_SZ);
+    return size < 0 || size - queued >= PIPE_BUF || os_poll_now(&(struct pollfd){.fd = fd}, 1) > 0;
 }
 
 ssize_t os_pipe_read_now(int fd, const struct transfer *transfer)

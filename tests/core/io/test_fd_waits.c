@@ -170,7 +170,13 @@ static const struct wait {
     WAIT(unix_dial, on_full_unix_backlog),
 };
 
-#define FOR_EACH_WAIT(wait) for (const struct wait *(wait) = waits; (wait) < waits + COUNT_OF(waits); (wait)++)
+/* The last three fill a queue by the limits that Linux has. */
+static size_t wait_count(void)
+{
+    return COUNT_OF(waits) - (test_on_gvisor() ? 3 : 0);
+}
+
+#define FOR_EACH_WAIT(wait) for (const struct wait *(wait) = waits; (wait) < waits + wait_count(); (wait)++)
 
 static void prepare(const struct wait *wait, struct call *call)
 {
