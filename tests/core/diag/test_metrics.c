@@ -96,11 +96,9 @@ TEST(a_throttled_group_shows_for_how_long, .procs = 1)
     assert_true(number_after(metrics_now(), OF_GROUP("throttled_seconds_total", 1)) >= 0.001);
 }
 
-TEST(the_delays_are_a_cumulative_histogram_with_a_sum_that_fits_it, .procs = 1)
+TEST(the_delays_are_a_cumulative_histogram_with_a_sum_that_fits_it, .procs = 1, .in_task = true)
 {
-    struct spinners *spinners = spinners_start(3);
-    for (int i = 0; i < 3; i++) spinners_await_progress(spinners);
-    spinners_stop(spinners);
+    EVENTUALLY(read_stats().delay_sum_us >= 100); /* each of its sleeps ends with a delay */
 
     char *text = metrics_now();
     double count = 0, bound = 0, least = 0, most = 0;

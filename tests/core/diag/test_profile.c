@@ -139,10 +139,9 @@ static NAMED void recurse(void *depth)
 
 static NAMED void with_a_huge_frame(void *unused)
 {
-    volatile char room[2 << 20];
-    room[0] = (char)(uintptr_t)unused;
-    inner(SAMPLES(10) + room[0]);
-    room[1] = 0;
+    char room[2 << 20];
+    inner(SAMPLES(10));
+    __asm__ volatile("" : : "r"(room), "r"(unused) : "memory"); /* or clang would shrink the array */
 }
 
 static void too_deep(void *unused)
