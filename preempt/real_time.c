@@ -10,7 +10,7 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) int timer = CPU_
 
 void real_time_thread_begins(void)
 {
-    if (!os_thread_is_real_time() || !may_signal()) return;
+    if (!os_thread_is_real_time() || !may_signal_on_tick()) return;
     timer = os_cpu_timer_create(os_thread_id());
     if (timer >= 0)
         os_cpu_timer_repeat(timer);

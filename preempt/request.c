@@ -43,6 +43,11 @@ bool may_signal(void)
     return false;
 }
 
+bool may_signal_on_tick(void)
+{
+    return os_kernel_kind() == KERNEL_CURRENT && may_signal();
+}
+
 /* Returns what it replaces. */
 static int replace_cpu_timer(struct m *m, int timer)
 {
@@ -67,7 +72,7 @@ void request_thread_ends(struct m *m)
 
 void request_signal_on_tick(struct m *m)
 {
-    if (os_kernel_kind() != KERNEL_CURRENT || !may_signal()) return;
+    if (!may_signal_on_tick()) return;
     lock_acquire(&m->cpu_timer_lock, RANK_CPU_TIMER);
     int timer = load_relaxed(m->cpu_timer);
     if (timer < 0 && timer != CPU_TIMER_NO_THREAD) store_relaxed(m->cpu_timer, timer = os_cpu_timer_create(m->tid));

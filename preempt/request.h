@@ -12,6 +12,9 @@ static inline bool is_asked(struct m *m)
 /* Whether SIGURG is in use, and reaches the handler. */
 bool may_signal(void);
 
+/* Likewise for a signal from a CPU timer, which an old kernel may raise within a system call. */
+bool may_signal_on_tick(void);
+
 /* Prints one line, once, if the kernel has no harmless signal. */
 void explain_missing_signal(void);
 
