@@ -1,9 +1,9 @@
 #include "platform/kernel.h"
 
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/utsname.h>
-
-#include "platform/linux/syscall.h"
 
 /* gVisor's release is made up, and is raised now and then. Its version is the same in all of them so far. */
 #define GVISOR_VERSION "#1 SMP Sun Jan 10 15:06:54 PST 2016"
@@ -21,7 +21,7 @@ enum kernel_kind os_kernel_kind(void)
     enum kernel_kind kind = atomic_load_explicit(&known, memory_order_relaxed);
     if (kind) return kind;
     struct utsname names = {0};
-    SYSCALL(SYS_uname, &names);
+    uname(&names);
     kind = kernel_kind_of(names.release, names.version);
     atomic_store_explicit(&known, kind, memory_order_relaxed);
     return kind;
