@@ -28,7 +28,8 @@ def cells(workload: str, results: Results) -> list[str]:
 
 def describe(rows: list[Row], results: Results, markdown: bool) -> str:
     measured = {job.workload for job in list_jobs(rows) if job in results.runs or job in results.failed}
-    lines = [cells(workload, results) for workload in dict.fromkeys(row.workload for row in rows) if workload in measured]
+    workloads = dict.fromkeys(row.workload for row in rows)
+    lines = [cells(workload, results) for workload in workloads if workload in measured]
     headings = ["workload", *(f"locked, {procs} P" for procs in PROCS), "lock",
                 *(f"membarrier/s, {procs} P" for procs in PROCS), "result"]
     return render(lines, markdown, headings)
