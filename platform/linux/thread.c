@@ -63,11 +63,11 @@ bool os_thread_has_children(void)
 void os_thread_keep_only_fds(const int *fds, size_t count)
 {
     for (unsigned first = 0;;) {
-        unsigned kept = UINT32_MAX;
+        unsigned kept = INT32_MAX; /* gVisor refuses more */
         for (size_t i = 0; i < count; i++)
             if ((unsigned)fds[i] >= first && (unsigned)fds[i] < kept) kept = (unsigned)fds[i];
         if (kept > first && SYSCALL(SYS_close_range, first, kept - 1, CLOSE_RANGE_UNSHARE) != 0) return;
-        if (kept == UINT32_MAX) return;
+        if (kept == INT32_MAX) return;
         first = kept + 1;
     }
 }

@@ -164,6 +164,20 @@ TEST(a_dialled_unix_datagram_socket_can_be_answered, .procs = 1)
     expect_text(client, "!");
 }
 
+/* Its number is above those of the runtime's own fds. */
+TEST(sysmon_keeps_no_file_of_the_program_s_open, .procs = 1)
+{
+    int ends[2];
+    OK(pipe(ends));
+    int high = OK(fcntl(ends[1], F_DUPFD, 100));
+    OK(close(ends[1]));
+    struct spinners *spinners = spinners_start(2);
+    spinners_await_progress(spinners); /* so sysmon has begun */
+    spinners_stop(spinners);
+    OK(close(high));
+    assert_int_equal(cede_read(ends[0], &(char){0}, 1, patient_deadline()), 0);
+}
+
 /* ---- io_uring ---- */
 
 static int ring;
