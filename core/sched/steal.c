@@ -1,6 +1,6 @@
 /* Moving a task to another core costs a few cache misses, which is more than a tiny task takes to run. So a thief
- * first samples how fast the victim switches, and leaves a fast one alone. It then naps without a P, but still counts
- * as searching, so that the victim's pushes wake nobody. */
+ * first samples how fast the victim switches, and leaves a fast one alone, unless those switches never reach its
+ * queue. It then naps without a P, but still counts as searching, so that the victim's pushes wake nobody. */
 #include "core/sched/steal.h"
 #include "core/sched/dispatch.h"
 #include "core/sched/events.h"
@@ -67,9 +67,11 @@ static enum outcome try_victim(struct p *thief, struct p *victim)
     if (!runq_length(q)) return NOTHING;
     if (!m || runq_length(q) >= LONG_QUEUE) return steal_half(thief, victim, false) ? FOUND : NOTHING;
     uint64_t before = load_relaxed(m->schedtick);
-    for (int64_t until = os_now() + SAMPLE_TIME; os_now() < until;) pause_briefly();
+    struct task *passed_over = load_racy(q->tasks.head);
+    for (int64_t until = os_now() + SAMPLE_TIME; os_now() < until; pause_briefly())
+        if (passed_over && load_racy(q->tasks.head) != passed_over) passed_over = NULL;
     uint64_t switches = load_relaxed(m->schedtick) - before;
-    return switches < FAST_SWITCHES && steal_half(thief, victim, switches == 0) ? FOUND : TOO_FAST;
+    return (switches < FAST_SWITCHES || passed_over) && steal_half(thief, victim, switches == 0) ? FOUND : TOO_FAST;
 }
 
 static enum outcome try_every_victim(struct p *thief, int64_t now)
