@@ -7,6 +7,3 @@ void p_fire_timers(struct p *p, int64_t now);
 
 /* Says whether it woke a task. */
 bool p_poll(struct p *p);
-
-/* For a P with nothing to do. Where events come thick and fast, it lets some gather instead of waking for each. */
-bool p_poll_after_gathering(struct p *p);

@@ -23,13 +23,6 @@ enum p_attention {
     ATTENTION_END_SLICE = 4, /* the policy has other tasks for it */
 };
 
-/* What a P's own polling has brought lately. */
-struct traffic {
-    int64_t since;
-    uint64_t tasks; /* a bit for each, by its id */
-    bool is_dense;
-};
-
 enum { READ_SLOTS = 8 };
 
 struct p {
@@ -43,7 +36,6 @@ struct p {
     unsigned timed_switches; /* left until the next tick */
     struct group_reserve groups;
     struct trace_ring *trace;
-    struct traffic traffic;
 
     atomic_uint attention OWN_CACHE_LINE;
     struct m *_Atomic m;

@@ -91,7 +91,7 @@ static struct task *find_task(struct m *m)
             p_call_attention(p, ATTENTION_TIMED);
             return task;
         }
-        if (load_relaxed(m->p) && !p_poll(p) && !p_poll_after_gathering(p) && !steal_work(m)) go_idle(m);
+        if (load_relaxed(m->p) && !p_poll(p) && !steal_work(m)) go_idle(m);
     }
     return NULL;
 }

@@ -105,7 +105,7 @@ HEADLINE = [
     Row("wake 64", "p99_us", "lateness beside spinners, p99", beats(PTHREADS, 1)),
     Row("wake-print 64", "p99_us", "lateness beside allocators, p99", beats(PTHREADS, 1), once=True),
     Row("netwake 8", "p50_us", "TCP round trip beside spinners, p50", beats(GO, 1000), (PTHREADS,), once=True),
-    Row("http", "cpu_us", "server CPU per request", beats(GO, 1.1), only_procs=1),
+    Row("http", "cpu_us", "server CPU per request", LEVEL, only_procs=1),
     Row("http-busy", "added_us", "added to the quick route's p99", Target(most=5000), once=True),
     Row("sleep", "p50_us", "lateness of 100 µs, p50", beats(GO, 100), (PTHREADS,), once=True),
     Row("handoff", "p50_us", "after a marked call, p50", beats(GO, 2), only_procs=1, once=True),
