@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -114,18 +115,8 @@ void child_kill_group(void)
     if (running_group) kill(-running_group, SIGKILL);
 }
 
-struct child child_call(void (*fn)(void *), void *arg, struct child_options options)
+static struct child await_child(pid_t pid, int64_t start, struct child_options options, int out, int error)
 {
-    int out = new_capture(), error = new_capture();
-    (void)fflush(NULL);
-    int64_t start = monotonic_ns();
-    pid_t pid = (pid_t)checked(fork(), "fork");
-    if (pid == 0) {
-        set_up_child(options, out, error);
-        fn(arg);
-        exit(0);
-    }
-
     if (options.own_group) running_group = pid;
     double seconds = options.seconds > 0 ? options.seconds : DEFAULT_SECONDS;
     struct child child = {.timed_out = !ends_by(pid, start + (int64_t)(seconds * 1e9))};
@@ -145,6 +136,20 @@ struct child child_call(void (*fn)(void *), void *arg, struct child_options opti
     char *epitaph = child.signal && test_emulator() ? strstr(child.err, "qemu: uncaught target signal") : NULL;
     if (epitaph) *epitaph = '\0'; /* the emulator's last line, and not the child's */
     return child;
+}
+
+struct child child_call(void (*fn)(void *), void *arg, struct child_options options)
+{
+    int out = new_capture(), error = new_capture();
+    (void)fflush(NULL);
+    int64_t start = monotonic_ns();
+    pid_t pid = (pid_t)checked(fork(), "fork");
+    if (pid == 0) {
+        set_up_child(options, out, error);
+        fn(arg);
+        exit(0);
+    }
+    return await_child(pid, start, options, out, error);
 }
 
 char *const *child_command(const char *const *argv)
@@ -176,6 +181,22 @@ static void execute(void *argv)
 struct child child_exec(const char *const *argv, struct child_options options)
 {
     return child_call(execute, (void *)argv, options);
+}
+
+struct child child_spawn(const char *const *argv)
+{
+    int out = new_capture(), error = new_capture();
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, error, STDERR_FILENO);
+    char *const *command = child_command(argv);
+    int64_t start = monotonic_ns();
+    pid_t pid;
+    if ((errno = posix_spawnp(&pid, command[0], &actions, NULL, command, environ))) err(CANNOT_RUN, "%s", command[0]);
+    posix_spawn_file_actions_destroy(&actions);
+    return await_child(pid, start, (struct child_options){0}, out, error);
 }
 
 void child_free(struct child *child)

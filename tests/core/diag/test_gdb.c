@@ -10,7 +10,9 @@
 /* Runs the commands, which end with a null, on a process id or a core file. Gives what gdb printed, errors last. */
 static const char *debug(const char *target, const char *const *commands)
 {
-    const char *argv[64] = {"gdb",
+    const char *argv[64] = {"env",
+                            "LC_ALL=C.UTF-8",
+                            "gdb",
                             "-nx",
                             "-batch",
                             "-iex",
@@ -27,7 +29,7 @@ static const char *debug(const char *target, const char *const *commands)
         argv[count++] = "-ex";
         argv[count++] = *commands;
     }
-    struct child gdb = child_exec(argv, (struct child_options){.env = "LC_ALL=C.UTF-8"});
+    struct child gdb = child_spawn(argv);
     if (count_occurrences(gdb.err, "ptrace: Operation not permitted")) test_skip("permission to trace a process");
     assert_false(gdb.timed_out);
     assert_lacks(gdb.err, "Python Exception");
