@@ -15,11 +15,29 @@ enum { OUTSIDE_TRACK = CEDE_MAX_PROCS };
 
 static struct output out;
 static int pid;
-static uint64_t first_ticks;
-static int64_t first_time;
+static struct moment {
+    int64_t time;
+    uint64_t ticks;
+} first;
 static double ns_per_tick;
 static bool track_is_named[OUTSIDE_TRACK + 1];
 static uint64_t dropped_so_far;
+
+/* The thread may lose its CPU between the two readings, which would stretch the whole trace. So the tightest pair wins.
+ */
+static struct moment read_both_clocks(void)
+{
+    enum { TRIES = 8 };
+    struct moment best = {0};
+    int64_t least_gap = CEDE_FOREVER;
+    for (int i = 0; i < TRIES; i++) {
+        struct moment moment = {.time = os_now()};
+        moment.ticks = cpu_ticks();
+        int64_t gap = os_now() - moment.time;
+        if (gap < least_gap) best = moment, least_gap = gap;
+    }
+    return best;
+}
 
 static void give_up(int error)
 {
@@ -38,8 +56,7 @@ void trace_open(void)
         return;
     }
     pid = getpid();
-    first_time = os_now();
-    first_ticks = cpu_ticks();
+    first = read_both_clocks();
     output_print(&out, "[{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":\"cede\"}}", pid);
     store_relaxed(tracing, true);
     trace_prepare(p_count_wanted());
@@ -47,7 +64,7 @@ void trace_open(void)
 
 static int64_t to_ns(uint64_t ticks)
 {
-    return max64((int64_t)((double)(int64_t)(ticks - first_ticks) * ns_per_tick), 0);
+    return max64((int64_t)((double)(int64_t)(ticks - first.ticks) * ns_per_tick), 0);
 }
 
 /* In microseconds, and without the locale's decimal mark. */
@@ -134,8 +151,9 @@ static void drain(bool is_last)
 {
     /* One rate for the whole file, or runs that touch would seem to overlap. */
     if (ns_per_tick == 0) {
-        thread_pause(max64(first_time + 5 * CEDE_MS - os_now(), 0));
-        ns_per_tick = (double)(os_now() - first_time) / (double)(cpu_ticks() - first_ticks);
+        thread_pause(max64(first.time + 5 * CEDE_MS - os_now(), 0));
+        struct moment now = read_both_clocks();
+        ns_per_tick = (double)(now.time - first.time) / (double)(now.ticks - first.ticks);
     }
     uint64_t dropped = drain_ring(OUTSIDE_TRACK, trace_outside_ring, is_last);
     FOR_EACH_P (p) dropped += drain_ring(p->id, __atomic_load_n(&p->trace, __ATOMIC_ACQUIRE), is_last);
