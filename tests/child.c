@@ -191,10 +191,10 @@ struct child child_spawn(const char *const *argv)
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, error, STDERR_FILENO);
-    char *const *command = child_command(argv);
     int64_t start = monotonic_ns();
     pid_t pid;
-    if ((errno = posix_spawnp(&pid, command[0], &actions, NULL, command, environ))) err(CANNOT_RUN, "%s", command[0]);
+    if ((errno = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ)))
+        err(CANNOT_RUN, "%s", argv[0]);
     posix_spawn_file_actions_destroy(&actions);
     return await_child(pid, start, (struct child_options){0}, out, error);
 }

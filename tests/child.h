@@ -31,14 +31,14 @@ struct child child_call(void (*fn)(void *), void *arg, struct child_options opti
 /* Runs argv[0], a path or a name on PATH. argv ends with a null. A path from test_built runs under any emulator. */
 struct child child_exec(const char *const *argv, struct child_options options);
 
-/* Likewise with no fork, during which a running task would block in a page fault and so lose its P. */
-struct child child_spawn(const char *const *argv);
-
 /* Likewise, but in place of this process. */
 __attribute__((noreturn)) void child_become(const char *const *argv);
 
 /* What those two execute for argv. It lasts until the next call. */
 char *const *child_command(const char *const *argv);
+
+/* Runs a program on PATH with no fork, during which a running task would block in a page fault and so lose its P. */
+struct child child_spawn(const char *const *argv);
 
 void child_free(struct child *child);
 

@@ -1,5 +1,6 @@
 /* Tasks that never yield lose the P: to the signal, to a sleeper that borrows it, or to the backstop. */
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "tests/storm.h"
 
@@ -65,12 +66,30 @@ TEST(movable_loops_share_a_few_threads, .env = SHORT_SLICE)
 
 /* ---- Borrowing ---- */
 
-TEST(a_task_woken_by_a_timer_borrows_a_p, .also_movable = true, .in_task = true, .env = ENDLESS_SLICE)
+static atomic_int naps;
+static atomic_bool stop_napping;
+
+/* Only a light task may count on a P at once, so this does nothing else, and stays light under an emulator too. */
+static void nap_lightly(void *unused)
 {
+    (void)unused;
+    for (; !stop_napping; naps++) cede_sleep(10 * CEDE_MS);
+}
+
+TEST(a_task_woken_by_a_timer_borrows_a_p, .also_movable = true, .env = ENDLESS_SLICE)
+{
+    cede_wg sleeper = {0};
+    start_task(&sleeper, nap_lightly, NULL);
+    EVENTUALLY(naps >= 10);
     struct spinners *spinners = spinners_start(cede_maxprocs(0));
-    EVENTUALLY(read_stats().borrowed >= 10);
     spinners_await_progress(spinners);
+    int naps_before = naps;
+    uint64_t borrowed_before = read_stats().borrowed;
+    EVENTUALLY(naps >= naps_before + 10 && read_stats().borrowed >= borrowed_before + 10);
+    spinners_await_progress(spinners);
+    stop_napping = true;
     spinners_stop(spinners);
+    join_tasks(&sleeper);
 }
 
 static void receive_until_closed(void *chan)

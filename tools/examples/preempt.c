@@ -28,6 +28,7 @@ static void cooperative_loop(void *unused)
 static void sleeper(void *cooperative)
 {
     if (cede_go(*(bool *)cooperative ? cooperative_loop : tight_loop, NULL) < 0) abort();
+    while (!n) cede_sleep(CEDE_MS); /* until the loop has begun */
     int64_t start = cede_now();
     cede_sleep(10 * CEDE_MS);
     printf("woke after %.2f ms, with n at %lu\n", (double)(cede_now() - start) / CEDE_MS, n);

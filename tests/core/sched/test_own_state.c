@@ -240,7 +240,9 @@ TEST(a_switch_between_equal_masks_makes_no_system_call, .procs = 1, .env = ENDLE
     assert_in_range(mask_calls, 1, YIELDS / 10);
 }
 
-TEST(a_dump_names_the_function_of_a_new_task_with_a_mask, .procs = 1, .env = "CEDE_DEBUG=asyncpreemptoff=1")
+/* The hog has the only thread, so the new task cannot start even if the hog blocks for a moment and loses its P. */
+TEST(a_dump_names_the_function_of_a_new_task_with_a_mask, .procs = 1,
+     .env = "CEDE_DEBUG=asyncpreemptoff=1 CEDE_MAXTHREADS=1")
 {
     start_named("hog", spin_for_ever, NULL);
     await_arrivals(1);
