@@ -39,7 +39,7 @@ cede_stats read_stats(void)
     return stats;
 }
 
-static int64_t clock_ns(clockid_t clock)
+int64_t clock_ns(clockid_t clock)
 {
     struct timespec time;
     assert_int_equal(clock_gettime(clock, &time), 0);

@@ -27,6 +27,8 @@ int64_t status_field(const char *name);
 
 cede_stats read_stats(void);
 
+int64_t clock_ns(clockid_t clock);
+
 /* The CPU time of all the process's threads. */
 int64_t process_cpu_ns(void);
 

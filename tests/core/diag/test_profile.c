@@ -55,9 +55,22 @@ static long samples_in(const char *profile, const char *pattern)
     return total;
 }
 
+/* Linux's id for the calling thread's CPU clock that counts the kernel ticks which found it running. */
+#define CLOCK_THREAD_TICKS (-4)
+
+/* A CPU timer fires only on such a tick. On a busy CPU a thread can get its share between ticks, and meet none. */
+static NAMED void compute_through_ticks(int64_t cpu_time)
+{
+    for (int64_t before = clock_ns(CLOCK_THREAD_TICKS), after; cpu_time > 0; before = after) {
+        for (volatile int i = 0; i < 100000; i++) continue;
+        after = clock_ns(CLOCK_THREAD_TICKS);
+        if (after > before && after - before <= SAMPLES(1)) cpu_time -= after - before; /* or the task has moved */
+    }
+}
+
 static NAMED void inner(int64_t cpu_time)
 {
-    compute_for(cpu_time);
+    compute_through_ticks(cpu_time);
     KEEP_FRAME();
 }
 
@@ -110,7 +123,7 @@ TEST(a_profile_has_stacks_under_groups_and_tasks_in_proportion, .also_movable = 
     long big = (long)number_after(child.out, "used "), small = (long)number_after(child.out, ";used ");
     assert_in_range(samples_in(profile, "^big;request 7;parser;"), big / 2, big * 3 / 2);
     assert_in_range(samples_in(profile, "^small;\\[unnamed\\];"), small / 3, small * 2);
-    assert_true(samples_in(profile, "^big;request 7;parser;outer;inner;compute_for[; ]") >= big / 3);
+    assert_true(samples_in(profile, "^big;request 7;parser;outer;inner;compute_through_ticks[; ]") >= big / 3);
 }
 
 static void named_by_a_stranger(void *unused)
