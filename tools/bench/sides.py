@@ -121,6 +121,7 @@ def run(job: Job, build_dir: Path) -> Figures:
     settings |= SETTINGS.get(words[0], {})
     output = output_of(command, settings, LONGER_LIMITS_SECONDS.get(words[0], TIME_LIMIT_SECONDS))
     figures = dict(re.findall(r"(\S+)=(\S+)", output))
-    if figures.get("P") != str(len(cpus) if job.side is Side.PTHREADS else job.procs):
+    # A few workloads set their own number of Ps, and their locks are timed at that.
+    if job.side is not Side.TIMED and figures.get("P") != str(len(cpus) if job.side is Side.PTHREADS else job.procs):
         raise Failure(f"it ran at P={figures.get('P')}")
     return figures
