@@ -237,6 +237,7 @@ TEST(tasks_preempted_in_one_loop_are_folded, .procs = 1, .also_movable = true)
 TEST(a_task_that_yielded_is_runnable, .procs = 1, .env = "CEDE_DEBUG=asyncpreemptoff=1")
 {
     start_named("polite", yield_for_ever, NULL);
+    await_arrivals(1); /* the next task may go first, and nothing would take the P from it */
     start_named("rude", spin_for_ever, NULL);
     dump_that_matches("\"polite\": runnable\n" ANY_LINES FRAME("yield_for_ever"));
 }
