@@ -288,6 +288,10 @@ static struct task *take_urgent(struct policy *policy, struct slice *slice, stru
     /* A few go among the light tasks, which preempt each other. Behind those, the first would never be reached. */
     struct task_list *new = &policy->queues[QUEUE_NEW];
     bool are_few = list_count(new) < BURST && !is_crowded(policy);
+    if (are_few && q->light.head && !has_waited_too_long(policy, QUEUE_NEW, now)) {
+        slice->newcomer = new->head;
+        slice->newcomer_since = policy->waiting_since[QUEUE_NEW];
+    }
     list_move(&q->tasks, new, are_few ? q->light.head != NULL : SIZE_MAX);
     list_move_all(&q->light, new);
     /* Light tasks alternate with the rest, and a task that has yielded must stay behind them all. */
@@ -405,6 +409,8 @@ static void take_back(struct policy *policy, struct slice *slice, struct runq *q
 
     take_back_light(policy, q);
     add_new(policy, &q->born, now);
+    if (slice->newcomer && q->tasks.head == slice->newcomer)
+        list_push_front(fresh_queue(policy, QUEUE_NEW, slice->newcomer_since), list_pop(&q->tasks));
     list_move_all_to_front(fresh_queue(policy, QUEUE_READY, slice->waiting_since), &q->tasks);
     list_move_all_to_front(&policy->queues[QUEUE_BACKLOG], &q->batch);
 }

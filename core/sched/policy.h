@@ -62,6 +62,9 @@ struct slice {
     int64_t ends_at;         /* at the first switch from then on */
     int64_t protected_until; /* its minimum run time */
     int64_t waiting_since;   /* since when its run queue has not been empty */
+    /* The new task that runs after the first light one. If the slice ends before it, it is still new, for a while. */
+    struct task *newcomer;
+    int64_t newcomer_since;
 };
 
 /* One task's time on a P. */

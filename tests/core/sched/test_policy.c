@@ -456,6 +456,30 @@ TEST(fork_join_work_takes_few_stacks, .procs = -1)
     for_each_seed(12, 16, tree);
 }
 
+/* A slice often ends after one of these light tasks, before the newcomer that was given the same slice has run. */
+static void newcomers_beside_a_tree_and_light_tasks(void)
+{
+    enum { PROBES = 300 };
+    int64_t burst = scale_between(200 * CEDE_US, 800 * CEDE_US);
+    for (int i = between(2, 8) * procs; i > 0; i--) start(nap, burst, 30 * burst + i * CEDE_US);
+    run_for(300 * CEDE_MS);
+    start(fork_and_join, 80 * CEDE_US, 0)->kind = 24;
+    probes.all = probes.late = 0;
+    probes.allowed = 50 * CEDE_MS;
+    for (int i = 0; i < PROBES; i++) {
+        run_for(scale_between(2 * CEDE_MS, 10 * CEDE_MS));
+        start(probe, 20 * CEDE_US, 0);
+    }
+    run_for(probes.allowed);
+    EXPECT(probes.all == PROBES && !probes.late, "%d of %d quick tasks were late", PROBES - probes.all + probes.late,
+           PROBES);
+}
+
+TEST(a_new_task_that_a_slice_did_not_reach_keeps_its_place, .procs = -1)
+{
+    for_each_seed(40, 8, newcomers_beside_a_tree_and_light_tasks);
+}
+
 /* ---- Weights and limits ---- */
 
 /* One that wants every P all the time. Beside its loops, its tasks do anything. */
