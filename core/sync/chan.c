@@ -70,6 +70,11 @@ ALWAYS_INLINE int transfer(cede_chan *chan, void *elem, bool sending, int64_t de
         runtime_leave(self);
         return -ECANCELED;
     }
+    /* Loops poll a channel that says when to stop, and would otherwise fight over its lock. */
+    if (!sending && UNLIKELY(deadline <= CEDE_NOWAIT) && chan_is_empty_and_open(chan)) {
+        runtime_leave(self);
+        return -ETIMEDOUT;
+    }
     struct wait *partner = NULL;
     lock_acquire(&chan->head.lock, RANK_OBJECT);
     int result = sending ? chan_try_send(chan, elem, &partner) : chan_try_recv(chan, elem, &partner);
@@ -116,6 +121,7 @@ int chan_close(cede_chan *chan, struct wake_batch *batch)
     lock_acquire(&chan->head.lock, RANK_OBJECT);
     int result = chan->head.closed ? -EPIPE : 0;
     __atomic_store_n(&chan->head.closed, true, __ATOMIC_RELEASE);
+    atomic_thread_fence(memory_order_release); /* so that a channel is never seen open with its senders gone */
     waiters_claim_all(&chan->head.waiters, -EPIPE, batch);
     waiters_claim_all(&chan->senders, -EPIPE, batch);
     lock_release(&chan->head.lock);

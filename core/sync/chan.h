@@ -35,6 +35,14 @@ static inline bool chan_is_closed(cede_chan *chan)
     return closed;
 }
 
+/* Needs no lock. A channel never reopens, so one that is open now was open when it was seen empty. */
+static inline bool chan_is_empty_and_open(cede_chan *chan)
+{
+    bool is_empty = chan->capacity ? !load_racy(chan->count) : !load_racy(chan->senders);
+    atomic_thread_fence(memory_order_acquire);
+    return is_empty && !load_racy(chan->head.closed);
+}
+
 /* The channel that is closed to cancel the task; null outside a group and inside a shield. */
 static inline cede_chan *cancel_chan_of(struct task *task)
 {
@@ -88,10 +96,14 @@ ALWAYS_INLINE int chan_try_recv(cede_chan *chan, void *elem, struct wait **partn
     struct waiter *sender = waiters_claim_one(&chan->senders, 0);
     if (sender) *partner = sender->wait;
     if (chan->count) {
-        chan_copy(chan, elem, chan->buffer + chan->first * chan->elem_size);
+        char *oldest = chan->buffer + chan->first * chan->elem_size;
+        chan_copy(chan, elem, oldest);
+        /* The buffer was full if a sender waits, and stays so: chan_is_empty_and_open must not see the count dip. */
+        if (sender)
+            chan_copy(chan, oldest, sender->data);
+        else
+            chan->count--;
         if (++chan->first == chan->capacity) chan->first = 0;
-        chan->count--;
-        if (sender) chan_append(chan, sender->data);
         return 0;
     }
     if (!sender) return chan->head.closed ? -EPIPE : -EAGAIN;

@@ -151,6 +151,40 @@ TEST(close_ends_every_wait)
     }
 }
 
+enum { WAITING_SENDERS = 2000, TRIERS = 2 };
+
+static atomic_int senders_begun, triers_begun;
+
+static void send_or_see_it_closed(void *unused)
+{
+    (void)unused;
+    senders_begun++;
+    send_int(1, CEDE_FOREVER);
+}
+
+static void try_for_a_quarter_of_the_elements(void *unused)
+{
+    (void)unused;
+    for (triers_begun++; triers_begun < TRIERS;) continue;
+    for (int i = 0; i < WAITING_SENDERS / 4; i++) assert_receives(1, CEDE_NOWAIT);
+}
+
+TEST(a_buffer_that_waiting_senders_refill_is_never_seen_empty, .procs = 1)
+{
+    for (int round = 0; round < 5; round++) {
+        cede_wg senders = {0};
+        struct crowd triers = {.kind = CROWD_OF_THREADS};
+        open_chan(sizeof(int), 1);
+        senders_begun = triers_begun = 0;
+        for (int i = 0; i < WAITING_SENDERS; i++) start_task(&senders, send_or_see_it_closed, NULL);
+        EVENTUALLY(senders_begun == WAITING_SENDERS);
+        for (int i = 0; i < TRIERS; i++) crowd_start(&triers, try_for_a_quarter_of_the_elements, NULL);
+        crowd_join(&triers);
+        assert_int_equal(cede_chan_close(chan), 0);
+        join_tasks(&senders);
+    }
+}
+
 TEST(elements_of_no_size_are_counted, .procs = 1)
 {
     open_chan(0, 2);
