@@ -52,9 +52,9 @@ void trace_run_ends(struct trace_ring *ring, const char *why)
         event->is_run = true;
         event->name[0] = 0;
         if (ring->run.name[0]) memcpy(event->name, ring->run.name, sizeof event->name);
-        commit(ring);
     }
-    ring->run.task = 0;
+    ring->run.task = 0; /* before the commit, or the last drain could print the run twice */
+    if (event) commit(ring);
 }
 
 void trace_instant(struct trace_ring *ring, const char *what, uint64_t task, const char *name)

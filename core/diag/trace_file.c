@@ -131,13 +131,17 @@ static uint64_t drain_ring(int track, struct trace_ring *ring, bool is_last)
 {
     if (!ring) return 0;
     name_track(track);
-    for (uint64_t read = load_relaxed(ring->read), written = load_acquire(ring->written); read < written; read++) {
+    /* The open run is copied first, since it may end while the others are printed. */
+    uint64_t written_before = load_acquire(ring->written);
+    struct trace_event run = ring->run;
+    atomic_thread_fence(memory_order_acquire);
+    uint64_t written = load_acquire(ring->written);
+    for (uint64_t read = load_relaxed(ring->read); read < written; read++) {
         print_event(track, &ring->events[read % RING_EVENTS]);
         if (read % 1024 == 1023 || read + 1 == written) store_release(ring->read, read + 1);
     }
     /* A task that never gave way may be just what the user is looking for. */
-    struct trace_event run = ring->run;
-    if (is_last && run.task && load_acquire(ring->written) == load_relaxed(ring->read)) {
+    if (is_last && run.task && written == written_before) {
         run.ended = cpu_ticks();
         run.what = "still running";
         run.is_run = true;
