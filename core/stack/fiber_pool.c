@@ -69,15 +69,20 @@ static struct fiber *make_fibers(struct fiber_cache *cache, uint8_t stack_class)
     return count ? fiber_new(stacks[0], stack_class) : NULL;
 }
 
-static struct fiber_cache take_batch(struct fiber_pool *pool, bool only_if_unneeded)
+/* The caller holds the lock. */
+static struct fiber *pop_batch(struct fiber_pool *pool)
+{
+    struct fiber *first = pool->batches;
+    if (!first) return NULL;
+    pool->batches = first->batch.next;
+    if (--pool->batch_count < pool->unneeded) pool->unneeded = pool->batch_count;
+    return first;
+}
+
+static struct fiber_cache take_batch(struct fiber_pool *pool)
 {
     lock_acquire(&lock, RANK_POOL);
-    struct fiber *first = only_if_unneeded && !pool->unneeded ? NULL : pool->batches;
-    if (first) {
-        pool->batches = first->batch.next;
-        pool->unneeded -= only_if_unneeded;
-        if (--pool->batch_count < pool->unneeded) pool->unneeded = pool->batch_count;
-    }
+    struct fiber *first = pop_batch(pool);
     lock_release(&lock);
     return (struct fiber_cache){first, first ? first->batch.size : 0};
 }
@@ -98,7 +103,7 @@ struct fiber *fiber_obtain(struct fiber_cache *cache, uint8_t stack_class)
 {
     struct fiber_cache uncached = {0}; /* the batches of the other classes hold one fiber each */
     if (stack_class != stack_default_class) cache = &uncached;
-    if (!cache->free) *cache = take_batch(&pools[stack_class], false);
+    if (!cache->free) *cache = take_batch(&pools[stack_class]);
     return cache->free ? fiber_cache_pop(cache) : make_fibers(cache, stack_class);
 }
 
@@ -123,8 +128,13 @@ void fiber_cache_shrink(struct fiber_cache *cache, unsigned keep)
 static bool trim_some(struct fiber_pool *pool)
 {
     for (unsigned trimmed = 0; trimmed < TRIMMED_AT_ONCE;) {
-        struct fiber_cache batch = take_batch(pool, true);
-        if (!batch.free) return false;
+        lock_acquire(&lock, RANK_POOL);
+        bool has_unneeded = pool->unneeded;
+        pool->unneeded -= has_unneeded;
+        struct fiber *first = has_unneeded ? pop_batch(pool) : NULL;
+        lock_release(&lock);
+        if (!first) return false;
+        struct fiber_cache batch = {first, first->batch.size};
         trimmed += batch.count;
         while (batch.free) fiber_discard(fiber_cache_pop(&batch));
     }
