@@ -58,7 +58,11 @@ TEST(movable_loops_share_a_few_threads, .env = SHORT_SLICE)
     struct spinners *spinners = spinners_start(LOOPS);
     for (int round = 0; round < 3; round++) {
         spinners_await_progress(spinners);
-        assert_in_range(status_field("Threads"), 1, cede_maxprocs(0) + 6);
+        int64_t threads = status_field("Threads");
+        /* Being switched costs a loop no thread. Having its P retaken, as when its thread stalls, may cost one. */
+        cede_stats stats = read_stats();
+        assert_in_range(threads, 1, cede_maxprocs(0) + 6 + stats.handoffs + stats.borrowed + stats.backstops);
+        assert_in_range(threads, 1, LOOPS / 10);
     }
     assert_true(read_stats().switched >= LOOPS);
     spinners_stop(spinners);
