@@ -119,5 +119,5 @@ TEST(a_signal_that_races_with_deadlines_wakes_exactly_one, .env = "CEDE_SLICE=10
 
 TEST(waiting_without_the_lock_aborts, .procs = 1, .dies_by = SIGABRT, .prints = "cede_cond_wait")
 {
-    cede_cond_wait(&cond, &mutex, cede_after(CEDE_MS));
+    cede_cond_wait(&cond, &mutex, patient_deadline());
 }
