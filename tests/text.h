@@ -12,12 +12,14 @@ int count_occurrences(const char *text, const char *part);
 
 #define assert_contains(text, part)                                                                                    \
     do {                                                                                                               \
-        if (!count_occurrences(text, part)) fail_msg("\"%s\" is not in:\n%s", part, text);                             \
+        const char *searched = (text);                                                                                 \
+        if (!count_occurrences(searched, part)) fail_msg("\"%s\" is not in:\n%s", part, searched);                     \
     } while (0)
 
 #define assert_lacks(text, part)                                                                                       \
     do {                                                                                                               \
-        if (count_occurrences(text, part)) fail_msg("\"%s\" is in:\n%s", part, text);                                  \
+        const char *searched = (text);                                                                                 \
+        if (count_occurrences(searched, part)) fail_msg("\"%s\" is in:\n%s", part, searched);                          \
     } while (0)
 
 /* Whether the text matches the extended regular expression, in which ^ and $ match at each line and . at none. */
