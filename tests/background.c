@@ -1,7 +1,6 @@
 #include "tests/background.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
@@ -9,14 +8,8 @@ struct background background_start(const char *const *argv, bool with_stderr)
 {
     int ends[2];
     OK(pipe2(ends, O_CLOEXEC));
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    if (with_stderr) posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
     struct background program = {.output = ends[0]};
-    char *const *command = child_command(argv);
-    assert_int_equal(posix_spawnp(&program.pid, command[0], &actions, NULL, command, environ), 0);
-    posix_spawn_file_actions_destroy(&actions);
+    program.pid = child_start(argv, ends[1], with_stderr ? ends[1] : STDERR_FILENO);
     close(ends[1]);
     return program;
 }

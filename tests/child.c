@@ -152,7 +152,8 @@ struct child child_call(void (*fn)(void *), void *arg, struct child_options opti
     return await_child(pid, start, options, out, error);
 }
 
-char *const *child_command(const char *const *argv)
+/* What to execute for argv. It lasts until the next call. */
+static char *const *child_command(const char *const *argv)
 {
     static const char *words[MOST_WORDS];
     const char *build_folder = test_built("");
@@ -183,20 +184,25 @@ struct child child_exec(const char *const *argv, struct child_options options)
     return child_call(execute, (void *)argv, options);
 }
 
-struct child child_spawn(const char *const *argv)
+pid_t child_start(const char *const *argv, int out, int error)
 {
-    int out = new_capture(), error = new_capture();
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, error, STDERR_FILENO);
-    int64_t start = monotonic_ns();
+    char *const *command = child_command(argv);
     pid_t pid;
-    if ((errno = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ)))
-        err(CANNOT_RUN, "%s", argv[0]);
+    if ((errno = posix_spawnp(&pid, command[0], &actions, NULL, command, environ))) err(CANNOT_RUN, "%s", command[0]);
     posix_spawn_file_actions_destroy(&actions);
-    return await_child(pid, start, (struct child_options){0}, out, error);
+    return pid;
+}
+
+struct child child_spawn(const char *const *argv)
+{
+    int out = new_capture(), error = new_capture();
+    int64_t start = monotonic_ns();
+    return await_child(child_start(argv, out, error), start, (struct child_options){0}, out, error);
 }
 
 void child_free(struct child *child)

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -34,10 +35,10 @@ struct child child_exec(const char *const *argv, struct child_options options);
 /* Likewise, but in place of this process. */
 __attribute__((noreturn)) void child_become(const char *const *argv);
 
-/* What those two execute for argv. It lasts until the next call. */
-char *const *child_command(const char *const *argv);
+/* Starts the program with these fds as its stdout and stderr, and does not wait. */
+pid_t child_start(const char *const *argv, int out, int error);
 
-/* Runs a program on PATH with no fork, during which a running task would block in a page fault and so lose its P. */
+/* As child_exec, but with no fork, during which a running task would block in a page fault and so lose its P. */
 struct child child_spawn(const char *const *argv);
 
 void child_free(struct child *child);

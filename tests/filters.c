@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -45,4 +44,13 @@ void intercept_system_call(int number, call_answer *answer_with)
     long fd = filter_system_call(number, ANY_ARGUMENTS, 0, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER);
     if (fd < 0) test_skip("seccomp's user notification");
     listener = (int)fd;
+}
+
+atomic_bool calls_are_held;
+
+struct seccomp_notif_resp hold_call(const struct seccomp_data *call)
+{
+    (void)call;
+    while (calls_are_held) usleep(1000);
+    return GO_AHEAD;
 }

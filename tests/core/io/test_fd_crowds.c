@@ -199,15 +199,6 @@ TEST(readers_that_give_up_take_no_event_with_them)
 /* ---- Making fds ---- */
 
 static struct server server;
-static atomic_bool table_is_growing;
-
-/* The calls behind this one wait too. */
-static struct seccomp_notif_resp wait_for_table(const struct seccomp_data *call)
-{
-    (void)call;
-    while (table_is_growing) usleep(1000);
-    return GO_AHEAD;
-}
 
 static void dial(void *network)
 {
@@ -217,14 +208,14 @@ static void dial(void *network)
 
 static void expect_few_threads_to_dial(char *network)
 {
-    intercept_system_call(SYS_socket, wait_for_table);
+    intercept_system_call(SYS_socket, hold_call);
     server = server_open(network, "127.0.0.1:0");
-    table_is_growing = true;
+    calls_are_held = true; /* as while the kernel grows the fd table */
     cede_wg dials = {0};
     for (int i = 0; i < 100; i++) start_task(&dials, dial, network);
     EVENTUALLY(begun == 100);
     assert_in_range(status_field("Threads"), 1, 30);
-    table_is_growing = false;
+    calls_are_held = false;
     join_tasks(&dials);
 }
 

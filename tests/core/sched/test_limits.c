@@ -59,31 +59,22 @@ TEST(work_that_comes_while_a_thread_is_slow_to_be_made_runs)
     }
 }
 
-static atomic_bool starts_are_stuck;
-
-static struct seccomp_notif_resp hold_start(const struct seccomp_data *call)
-{
-    (void)call;
-    while (starts_are_stuck) usleep(1000);
-    return GO_AHEAD;
-}
-
 static void wake_compute_and_let_threads_start(void *unused)
 {
     (void)unused;
     cede_sleep(5 * CEDE_MS);
     compute_for(50 * CEDE_MS);
-    starts_are_stuck = false;
+    calls_are_held = false;
 }
 
 /* A sanitizer's new thread takes a lock that a queued task may hold. Here it is stuck in its first system call. */
 TEST(queued_tasks_go_on_while_new_threads_are_stuck_before_they_start, .procs = 1)
 {
-    intercept_system_call(SYS_set_robust_list, hold_start);
+    intercept_system_call(SYS_set_robust_list, hold_call);
     blockers_start(1, false);
     EVENTUALLY(read_stats().handoffs); /* so sysmon has started */
     blockers_release();
-    starts_are_stuck = true;
+    calls_are_held = true;
     cede_wg tasks = {0};
     for (int i = 0; i < 8; i++) start_task(&tasks, wake_compute_and_let_threads_start, NULL);
     join_tasks(&tasks);
