@@ -20,6 +20,20 @@ bool matches(const char *text, const char *pattern)
     return found;
 }
 
+void check_contains(const char *text, const char *part, bool is_expected, const char *file, int line)
+{
+    if ((count_occurrences(text, part) > 0) == is_expected) return;
+    print_error("ERROR: \"%s\" is %sin:\n%s\n", part, is_expected ? "not " : "", text);
+    _fail(file, line);
+}
+
+void check_matches(const char *text, const char *pattern, const char *file, int line)
+{
+    if (matches(text, pattern)) return;
+    print_error("ERROR: /%s/ is not in:\n%s\n", pattern, text);
+    _fail(file, line);
+}
+
 double number_after(const char *text, const char *label)
 {
     const char *found = strstr(text, label);
