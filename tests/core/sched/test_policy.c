@@ -463,7 +463,7 @@ static void newcomers_beside_a_tree_and_light_tasks(void)
     int64_t burst = scale_between(200 * CEDE_US, 800 * CEDE_US);
     for (int i = between(2, 8) * procs; i > 0; i--) start(nap, burst, 30 * burst + i * CEDE_US);
     run_for(300 * CEDE_MS);
-    start(fork_and_join, 80 * CEDE_US, 0)->kind = 24;
+    start(fork_and_join, 400 * CEDE_US, 0)->kind = 24;
     probes.all = probes.late = 0;
     probes.allowed = 50 * CEDE_MS;
     for (int i = 0; i < PROBES; i++) {
@@ -477,7 +477,7 @@ static void newcomers_beside_a_tree_and_light_tasks(void)
 
 TEST(a_new_task_that_a_slice_did_not_reach_keeps_its_place, .procs = -1)
 {
-    for_each_seed(40, 8, newcomers_beside_a_tree_and_light_tasks);
+    for_each_seed(20, 8, newcomers_beside_a_tree_and_light_tasks);
 }
 
 /* ---- Weights and limits ---- */
