@@ -295,10 +295,10 @@ TEST(tenants_share_by_weight_whatever_their_hogs_do, .also_movable = true)
         assert_int_equal(number_after(child.out, "\"tenant_error_ns\": {\"value\":"), worst);
 }
 
-/* The first loop keeps the P for the whole run. */
+/* The first loop keeps the P for the whole run, which is long enough for it to pass the least error that counts. */
 TEST(tenants_that_do_not_get_their_share_are_reported, .procs = 1)
 {
-    struct child child = run_built("cede-stress tenants --hogs 3", "CEDE_DEBUG=asyncpreemptoff=1", 25);
+    struct child child = run_built("cede-stress tenants --hogs 3 --duration 3s", NO_PREEMPTION, 25);
     assert_exited(&child, 1);
     assert_contains(child.out, "UNFAIR tenants: the distance of a tenant's CPU time from its share");
     assert_contains(child.out, "UNFAIR tenants: a hog's wait within its tenant's share");
