@@ -215,7 +215,12 @@ TEST(a_running_task_has_a_backtrace_without_preemption, .procs = 1, .env = "CEDE
 {
     expect_running_spinner();
     start_named("starved", park_for_ever, NULL);
-    for (int i = 0; i < 5; i++) assert_contains(dump_now(), "\"starved\": not started");
+    for (int i = 0; i < 5; i++) {
+        const char *dump = dump_now();
+        /* An emulator's own locks can block the spinner's thread, which then rightly gives up the P. */
+        bool was_handed_off = test_emulator() && read_stats().handoffs;
+        assert_contains(dump, was_handed_off ? "\"starved\": " : "\"starved\": not started");
+    }
     assert_int_equal(read_stats().preemptions, 0);
 }
 
