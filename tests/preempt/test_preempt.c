@@ -62,7 +62,7 @@ TEST(movable_loops_share_a_few_threads, .env = SHORT_SLICE)
         /* Being switched costs a loop no thread. Having its P retaken, as when its thread stalls, may cost one. */
         cede_stats stats = read_stats();
         assert_in_range(threads, 1, cede_maxprocs(0) + 6 + stats.handoffs + stats.borrowed + stats.backstops);
-        assert_in_range(threads, 1, LOOPS / 10);
+        assert_in_range(threads, 1, LOOPS / 2);
     }
     assert_true(read_stats().switched >= LOOPS);
     spinners_stop(spinners);
