@@ -175,10 +175,11 @@ TEST(the_sleep_of_a_hog_is_not_a_wait, .procs = 1)
     assert_int_equal(number_after(out, "\"longest_wait_ns\":"), number_after(out, "\"longest_gap_ns\":"));
 }
 
-/* With no preemption the sleeper waits for each 30 ms of the herd's, which is far inside the gap of this slice. */
+/* With no preemption the sleeper waits for each 30 ms of the herd's, which is far inside the gap of this slice.
+ * On a busy machine the herd overloads the P, and a run then lasts for many slices. */
 TEST(a_late_sleeper_breaks_the_contract_unless_the_gap_is_given, .procs = 1)
 {
-    const char *env = NO_PREEMPTION " CEDE_SLICE=1s";
+    const char *env = NO_PREEMPTION " CEDE_SLICE=200ms";
     struct child child = run_built("cede-stress herd --hogs 6 --duration 300ms", env, 20);
     assert_exited(&child, 1);
     assert_matches(child.out, "^herd +unfair ");
