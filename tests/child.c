@@ -3,6 +3,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -159,8 +160,10 @@ static char *const *child_command(const char *const *argv)
     const char *build_folder = test_built("");
     size_t count = 0;
     if (test_emulator() && strncmp(argv[0], build_folder, strlen(build_folder)) == 0) {
-        char *command = strdup(test_emulator());
-        while (count < MOST_WORDS && (words[count] = strtok_r(command, " ", &command))) count++;
+        static char emulator[PATH_MAX];
+        char *rest = emulator;
+        (void)snprintf(emulator, sizeof emulator, "%s", test_emulator());
+        while (count < MOST_WORDS && (words[count] = strtok_r(rest, " ", &rest))) count++;
     }
     while (count < MOST_WORDS && (words[count] = *argv++)) count++;
     if (count == MOST_WORDS) errx(CANNOT_RUN, "%s: too many arguments", words[0]);
